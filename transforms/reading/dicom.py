@@ -48,7 +48,7 @@ class DicomSource:
         if header.PhotometricInterpretation == "MONOCHROME1":
             np.invert(pixels, out=pixels)
         regions, spacing, aspect = calibration(header)
-        return Scan(pixels, path, spacing, aspect, regions, itk_affine(header), header)
+        return Scan(pixels, path, spacing, aspect, regions, itk_affine(header, path), header)
 
     def mask_frames(self) -> Iterator[np.ndarray]:
         return self._frames()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
@@ -17,6 +18,8 @@ _CORNERS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1",
 #: Scanners overrun the picture by a pixel or so. More means that it was resized or cropped afterwards.
 _MAX_OVERRUN = 8
 _MIN_SIDE = 8
+#: Still and cine, current and retired.
+_PLAIN_ULTRASOUND = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("6.1", "3.1", "6", "3"))
 
 
 def calibration(header: Dataset) -> tuple[tuple[Region, ...], Spacing | None, float]:
@@ -93,5 +96,20 @@ def _numbers(dataset: Dataset, name: str, count: int) -> list[float] | None:
     return values.tolist() if len(values) == count and np.isfinite(values).all() else None
 
 
-def itk_affine(header: Dataset) -> np.ndarray:
-    return np.diag([-1.0, -1.0, 1.0, 1.0])
+def itk_affine(header: Dataset, path: Path) -> np.ndarray:
+    """Voxel to RAS as ITK has it. ITK ignores the ultrasound regions."""
+    if header.get("SOPClassUID") not in _PLAIN_ULTRASOUND:
+        from busnet.transforms.reading.volumes import dicom_affine
+
+        return dicom_affine(path)
+    # Asking ITK would load the library, and the whole file once more.
+    row, column = _numbers(header, "PixelSpacing", 2) or (1, 1)
+    directions = np.reshape(_numbers(header, "ImageOrientationPatient", 6) or (1, 0, 0, 0, 1, 0), (2, 3))
+    normal = np.cross(*directions)
+    to_lps = np.eye(4)
+    if normal.any():
+        axes = np.column_stack([*directions, normal])
+        to_lps[:3, :3] = axes / np.linalg.norm(axes, axis=0)
+    to_lps[:3, :3] *= (column or 1, row or 1, 1)
+    to_lps[:3, 3] = _numbers(header, "ImagePositionPatient", 3) or 0
+    return np.diag([-1.0, -1.0, 1.0, 1.0]) @ to_lps

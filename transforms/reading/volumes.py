@@ -47,7 +47,7 @@ class VolumeSource:
             pixels = stack_luminance(lambda: voxels, self.shape)
         x, y = self._reader.GetSpacing()[:2]
         spacing = real_spacing(*(float(f"{length:.7g}") for length in (x, y)))  # NIfTI holds them as float32
-        return Scan(pixels, path, spacing, pixel_aspect=y / x, affine=self._affine())
+        return Scan(pixels, path, spacing, pixel_aspect=y / x, affine=_affine(self._reader))
 
     def mask_frames(self) -> np.ndarray:
         voxels = self._voxels()
@@ -68,13 +68,26 @@ class VolumeSource:
             if file.seek(0, os.SEEK_END) < offset + math.prod(self.shape) * bits / 8:
                 raise ScanError("truncated: the NIfTI file ends before its picture does")
 
-    def _affine(self) -> np.ndarray:
-        reader, axes = self._reader, self._reader.GetDimension()
-        kept = min(axes, 3)
-        to_lps = np.eye(4)
-        to_lps[:kept, :kept] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:kept, :kept]
-        to_lps[:kept, 3] = reader.GetOrigin()[:kept]
-        return np.diag([-1.0, -1.0, 1.0, 1.0]) @ to_lps
+
+def dicom_affine(path: Path) -> np.ndarray:
+    """Where ITK places a DICOM file; at its default place if it cannot read it."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("GDCMImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:
+        return np.diag([-1.0, -1.0, 1.0, 1.0])
+    return _affine(reader)
+
+
+def _affine(reader: sitk.ImageFileReader) -> np.ndarray:
+    axes = reader.GetDimension()
+    kept = min(axes, 3)
+    to_lps = np.eye(4)
+    to_lps[:kept, :kept] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:kept, :kept]
+    to_lps[:kept, 3] = reader.GetOrigin()[:kept]
+    return np.diag([-1.0, -1.0, 1.0, 1.0]) @ to_lps
 
 
 class _Buffer:
