@@ -41,7 +41,9 @@ class PeepholeConvLSTM(nn.Module):
         output, candidate, write, forget = (self.from_input(second) + self.from_hidden(hidden)).chunk(4, dim=1)
         write_peep, forget_peep = self.from_memory(memory).chunk(2, dim=1)
         output = torch.sigmoid(output + self.output_peephole.to(memory.dtype) * memory)
-        memory = torch.sigmoid(forget + forget_peep) * memory + torch.sigmoid(write + write_peep) * torch.tanh(candidate)
+        memory = torch.sigmoid(forget + forget_peep) * memory + torch.sigmoid(write + write_peep) * torch.tanh(
+            candidate
+        )
         return output * torch.tanh(memory)
 
 

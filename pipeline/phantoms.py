@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 
-def make_phantom(seed: int, *, width: int = 560, height: int = 460, lesion: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def make_phantom(
+    seed: int, *, width: int = 560, height: int = 460, lesion: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Return an 8-bit picture of layered, speckled tissue and its 0/1 lesion mask, both (height, width)."""
     random = np.random.default_rng(seed)
 

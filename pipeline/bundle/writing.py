@@ -1,0 +1,29 @@
+"""Making one bundle out of another."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from busnet.pipeline.atomic import atomic_path
+
+CONFIGS = ("metadata", "inference", "train", "evaluate", "multi_gpu_train")
+
+
+def read_config(bundle: Path, name: str) -> dict[str, Any]:
+    return json.loads((bundle / "configs" / f"{name}.json").read_text("utf-8"))
+
+
+def update_config(bundle: Path, name: str, /, **values: Any) -> None:
+    config = {**read_config(bundle, name), **values}
+    with atomic_path(bundle / "configs" / f"{name}.json") as draft:
+        draft.write_text(json.dumps(config, indent=2) + "\n", "utf-8")
+
+
+def copy_bundle(source: Path, target: Path) -> None:
+    """Copy what defines a bundle: not its weights, nor anything about the scans that it was trained on."""
+    for part in ("LICENSE", "docs/README.md", "configs/logging.conf", *(f"configs/{name}.json" for name in CONFIGS)):
+        with atomic_path(target / part) as draft:
+            shutil.copyfile(source / part, draft)

@@ -1,0 +1,92 @@
+"""Sliding a network over every plane of a scan."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.inferers import Inferer, sliding_window_inference
+from torch import nn
+
+from busnet.pipeline.bundle.weights import read_weights
+from busnet.pipeline.inference.runtime import CompiledNetwork
+
+#: Windows in one forward pass of PyTorch.
+EAGER_BATCH = 16
+
+
+class PlaneInferer(Inferer):
+    """Logits for (batch, 1, width, height, planes). A plane wider than `window` takes several, blended by a Gaussian.
+
+    Args:
+        runtime: ``"auto"`` uses OpenVINO on a CPU, converting again whenever the weights change, and PyTorch on
+            a GPU. ``"torch"`` always uses PyTorch.
+        weights_dir: every ``*.pt`` there must fit the network. MONAI Label loads one of them without checking,
+            and would serve random masks.
+    """
+
+    def __init__(
+        self, window: Sequence[int], *, overlap: float = 0.5, runtime: str = "auto", weights_dir: str | None = None
+    ) -> None:
+        if runtime not in ("auto", "torch"):
+            raise ValueError(f'runtime must be "auto" or "torch", not {runtime!r}.')
+        self.window, self.overlap, self.runtime, self.weights_dir = tuple(window), overlap, runtime, weights_dir
+        self._weights_seen: tuple[Any, ...] = ()
+        self._compiled: CompiledNetwork | None = None
+        self._lock = threading.Lock()
+
+    @torch.no_grad()
+    def __call__(self, inputs: torch.Tensor, network: Any, *, alone: bool = True) -> torch.Tensor:  # type: ignore[override]
+        """Pass ``alone=False`` when other threads are segmenting too."""
+        batch, _, width, height, count = inputs.shape
+        planes = inputs.as_subclass(torch.Tensor).movedim(-1, 1).flatten(0, 1)
+        logits = torch.empty(len(planes), 1, height, width).transpose(2, 3)
+        compiled = self.prepare(network)
+        if compiled is None:
+            device = next(network.parameters()).device
+            for source, target in zip(planes.split(EAGER_BATCH), logits.split(EAGER_BATCH), strict=True):
+                target.copy_(self._slide(source.to(device), network, EAGER_BATCH))
+        else:
+            predict = partial(compiled, alone=alone and len(planes) == 1)
+
+            def fill(index: int) -> None:
+                # NumPy's copy stays on this thread; PyTorch's would wake workers that then spin beside OpenVINO's.
+                logits.numpy()[index] = self._slide(planes[index : index + 1].cpu(), predict, 1).numpy()[0]
+
+            if len(planes) == 1:
+                fill(0)
+            else:
+                with ThreadPoolExecutor(torch.get_num_threads() + 1) as pool:
+                    list(pool.map(fill, range(len(planes))))
+        return logits.unflatten(0, (batch, count)).movedim(1, -1)
+
+    def prepare(self, network: nn.Module) -> CompiledNetwork | None:
+        """Check and convert `network`, unless its weights are the ones seen last."""
+        tensors = _tensors_of(network)
+        weights = tuple((tensor.data_ptr(), tensor._version) for tensor in tensors)
+        with self._lock:
+            if weights != self._weights_seen:
+                for path in Path(self.weights_dir).glob("[!.]*.pt") if self.weights_dir else ():
+                    read_weights(path, network)
+                scripted = isinstance(network, torch.jit.ScriptModule)
+                convert = self.runtime == "auto" and tensors[0].is_cpu and not scripted
+                self._compiled = CompiledNetwork(network, self.window) if convert else None
+                # Holding the storage keeps its addresses from going to another network's weights.
+                self._weights_seen, self._held = weights, partial(list, [tensor.detach() for tensor in tensors])
+            return self._compiled
+
+    def _slide(self, planes: torch.Tensor, predict: Callable[..., torch.Tensor], at_once: int) -> torch.Tensor:
+        if planes.shape[2:] == self.window:
+            return predict(planes)
+        blended = sliding_window_inference(planes, self.window, at_once, predict, self.overlap, mode="gaussian")
+        assert isinstance(blended, torch.Tensor)
+        return blended
+
+
+def _tensors_of(network: nn.Module) -> list[torch.Tensor]:
+    return [*network.parameters(), *network.buffers()]

@@ -1,0 +1,52 @@
+"""One scan's way from file to mask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from busnet.pipeline.inference.inferer import PlaneInferer
+from busnet.pipeline.inference.segmentation import Segmentation
+from busnet.transforms.planes import as_planes
+from busnet.transforms.restore import restore_probabilities
+
+
+@dataclass
+class Road:
+    """The four parts of ``inference.json``, run in the order in which MONAI Label runs them."""
+
+    preprocessing: Callable[..., Any]
+    inferer: PlaneInferer
+    network: nn.Module
+    postprocessing: Callable[..., Any]
+
+    def segment(self, image: Any, mm_per_pixel: Any = None, *, alone: bool = True) -> Segmentation:
+        item = self.predict(self.prepare({"image": image, "mm_per_pixel": mm_per_pixel}), alone=alone)
+        scan = item["scan"]
+        return Segmentation(
+            scan=scan,
+            tissue=item["tissue"],
+            outlines=tuple(item["outlines"]),
+            mask_frames=as_planes(item["pred"]),
+            uncertainty=item["uncertainty"],
+            restore_probabilities=partial(restore_probabilities, item["logits"], item["placements"], scan.pixels.shape),
+        )
+
+    def prepare(self, item: Mapping[str, Any]) -> dict[str, Any]:
+        return _apply(self.preprocessing, item)
+
+    def predict(self, prepared: Mapping[str, Any], *, alone: bool = True) -> dict[str, Any]:
+        inputs = prepared["image"].as_subclass(torch.Tensor)[None]
+        return _apply(self.postprocessing, {**prepared, "pred": self.inferer(inputs, self.network, alone=alone)[0]})
+
+
+def _apply(compose: Any, item: Mapping[str, Any]) -> dict[str, Any]:
+    # Calling a Compose would bury a bad file's cause under "applying transform", and log the item.
+    for transform in compose.transforms:
+        item = transform(item)
+    return dict(item)

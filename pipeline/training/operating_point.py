@@ -1,0 +1,52 @@
+"""Fitting, on the validation scans, what a confidence means and how much of it a mark needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+#: Marks every patch above the threshold; for weights that have not been calibrated.
+NEUTRAL_DECISION = {"threshold": 0.5, "min_confidence": 0.5, "slope": 1.0, "intercept": 0.0}
+#: With fewer true or false patches than this, a fit would be noise.
+FEWEST_PATCHES = 10
+#: A missed lesion counts as much as this many normal scans with a mark, each as a share of its kind.
+MISS_COST = 3
+
+
+def fit_decision(rows: Sequence[Mapping[str, Any]], current: Mapping[str, float]) -> dict[str, float]:
+    """`DecideLesionsd`'s settings for the validation `rows`, or `current` where they are too few to tell."""
+    peaks, true = np.array([peak for row in rows for peak in row["peaks"]], float).reshape(-1, 2).T
+    if min(true.sum(), (1 - true).sum()) < FEWEST_PATCHES:
+        return dict(current)
+    slope, intercept = _platt(peaks, true)
+    if slope <= 0:
+        return dict(current)
+    min_confidence = float(np.clip(expit(slope * _best_cut(rows) + intercept), 0.001, 0.999))
+    fitted = {"min_confidence": min_confidence, "slope": slope, "intercept": intercept}
+    return {**current, **{name: round(value, 4) for name, value in fitted.items()}}
+
+
+def _platt(peaks: np.ndarray, true: np.ndarray) -> list[float]:
+    """Logistic regression on Platt's softened targets, which keep the fit finite when the classes separate."""
+    target = np.where(true > 0, (true.sum() + 1) / (true.sum() + 2), 1 / ((1 - true).sum() + 2))
+
+    def loss(line: np.ndarray) -> float:
+        logits = line[0] * peaks + line[1]
+        return -float(np.mean(target * log_expit(logits) + (1 - target) * log_expit(-logits)))
+
+    return minimize(loss, [1.0, 0.0]).x.tolist()
+
+
+def _best_cut(rows: Sequence[Mapping[str, Any]]) -> float:
+    """The peak logit that best parts found lesions from marks on normal scans, with each scan's step smoothed."""
+    found = [max((peak for peak, true in row["peaks"] if true), default=-np.inf) for row in rows if row["has_lesion"]]
+    alarms = [max((peak for peak, _ in row["peaks"]), default=-np.inf) for row in rows if not row["has_lesion"]]
+    if not alarms:
+        return 0.0
+    cuts = np.linspace(0, 12, 121)[:, None]
+    cost = MISS_COST * expit(2 * (cuts - found)).mean(1) + expit(2 * (alarms - cuts)).mean(1)
+    return float(cuts[cost.argmin(), 0])

@@ -1,0 +1,82 @@
+"""Back from the network's grid onto the source's own pixels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
+
+from busnet.transforms.decide import Candidate
+from busnet.transforms.planes import as_planes, as_volume, with_meta_of
+from busnet.transforms.scale import Placement
+from busnet.transforms.scan import Outline
+
+
+class RestoreToSourced(MapTransform):
+    """Draw the marked ``candidates`` on the source's grid, with smooth edges and no holes.
+
+    The key becomes a uint8 0/1 map (1, width, height, frames) and its logits move to ``logits``. Adds
+    ``outlines``. Only a lesion's box is resampled, so the cost follows the lesion and not the frame.
+    """
+
+    def __init__(self, keys: KeysCollection = "pred", *, source_key: str = "image") -> None:
+        super().__init__(keys)
+        self.source_key = source_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item = dict(data)
+        logits = item["logits"] = as_planes(item[self.keys[0]])
+        mask = np.zeros(item["scan"].pixels.shape, np.uint8)
+        outlines = item["outlines"] = []
+        for candidate in item["candidates"]:
+            if candidate.marked and (
+                outline := _outline(candidate, item["placements"][candidate.plane], logits.shape[1])
+            ):
+                mask[outline.frame][outline.slices] |= outline.mask
+                outlines.append(outline)
+        item[self.keys[0]] = with_meta_of(item[self.source_key], as_volume(mask))
+        return item
+
+
+def _outline(candidate: Candidate, placement: Placement, plane_height: int) -> Outline | None:
+    region = placement.region
+    zoom_x, zoom_y = region.width / placement.width, region.height / plane_height
+    height, width = candidate.level.shape
+    left, top = math.floor(candidate.left * zoom_x), math.floor(candidate.top * zoom_y)
+    right = min(math.ceil((candidate.left + width) * zoom_x), region.width)
+    bottom = min(math.ceil((candidate.top + height) * zoom_y), region.height)
+    to_candidate = np.array(
+        [
+            [1 / zoom_x, 0, (left + 0.5) / zoom_x - 0.5 - candidate.left],
+            [0, 1 / zoom_y, (top + 0.5) / zoom_y - 0.5 - candidate.top],
+        ]
+    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    size = (right - left, bottom - top)
+    level = cv2.warpAffine(candidate.level, to_candidate, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    marked = (level > 0).view(np.uint8)
+    edges, _ = cv2.findContours(marked, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(marked, edges, -1, (1,), cv2.FILLED)
+    if region.inside is not None:
+        marked &= region.inside[top:bottom, left:right]
+    x, y, width, height = cv2.boundingRect(marked)
+    if not width:
+        return None
+    tight = marked[y : y + height, x : x + width].astype(bool)
+    position = region.left + left + x, region.top + top + y
+    return Outline(placement.frame, *position, tight, candidate.confidence, region.mm_per_pixel)
+
+
+def restore_probabilities(logits: np.ndarray, placements: Sequence[Placement], shape: Sequence[int]) -> np.ndarray:
+    """The network's probabilities as float32 (frames, height, width); 0 outside the tissue."""
+    probabilities = np.zeros(shape, np.float32)
+    for plane, placement in zip(logits, placements, strict=True):
+        region = placement.region
+        restored = 0.5 + 0.5 * np.tanh(cv2.resize(plane[:, : placement.width], (region.width, region.height)) / 2)
+        probabilities[placement.frame][region.slices] = restored if region.inside is None else restored * region.inside
+    return probabilities
