@@ -45,21 +45,22 @@ def longest_diameter(contour: np.ndarray, pixel_size: np.ndarray) -> Caliper:
 def longest_perpendicular(contour: np.ndarray, pixel_size: np.ndarray, diameter: Caliper) -> Caliper:
     """The longest line from edge to edge at a right angle to `diameter`."""
     cosine, sine = (diameter.ends[1] - diameter.ends[0]) * pixel_size / diameter.length
-    # Parallel lines are laid one step of the contour apart, so that a step crosses at most one of them.
-    line_gap = np.hypot(*pixel_size) / 2
-    to_lines = pixel_size[:, None] * [[cosine / line_gap, -sine], [sine / line_gap, cosine]]
-    along, across = ((np.concatenate([contour, contour[:1]]) - diameter.ends.mean(axis=0)) @ to_lines).T
+    rotation = np.array([[cosine, -sine], [sine, cosine]])
+    along, across = (np.concatenate([contour, contour[:1]]) * pixel_size @ rotation).T
+    along = along.round(9)  # so that points which face each other exactly share a line
 
-    line = np.floor(along)
-    steps = np.flatnonzero(line[:-1] != line[1:])
-    crossed = np.maximum(line[steps], line[steps + 1])
-    share = (crossed - along[steps]) / (along[steps + 1] - along[steps])
-    crossings = across[steps] + share * (across[steps + 1] - across[steps])
+    # The longest line passes through a point of the contour. Pair each step with every such line that it meets.
+    lines, line_of_point = np.unique(along, return_inverse=True)
+    first, counts = np.minimum(line_of_point[:-1], line_of_point[1:]), np.abs(np.diff(line_of_point)) + 1
+    step = np.repeat(np.arange(len(contour)), counts)
+    line = np.arange(len(step)) + (first + counts - counts.cumsum())[step]
+    run = np.diff(along)
+    slope = np.diff(across) / np.where(run, run, np.inf)
+    crossings = across[step] + (lines[line] - along[step]) * slope[step]
 
-    index = (crossed - crossed.min()).astype(int)
-    low, high = np.full(index.max() + 1, np.inf), np.full(index.max() + 1, -np.inf)
-    np.minimum.at(low, index, crossings)
-    np.maximum.at(high, index, crossings)
+    low, high = np.full(len(lines), np.inf), np.full(len(lines), -np.inf)
+    np.minimum.at(low, line, crossings)
+    np.maximum.at(high, line, crossings)
     best = (high - low).argmax()
-    ends = np.array([[best + crossed.min(), side[best]] for side in (low, high)]) @ np.linalg.inv(to_lines)
-    return Caliper(float(high[best] - low[best]), ends + diameter.ends.mean(axis=0))
+    ends = np.array([[lines[best], low[best]], [lines[best], high[best]]]) @ rotation.T / pixel_size
+    return Caliper(float(high[best] - low[best]), ends.clip(contour.min(axis=0), contour.max(axis=0)))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from busnet.pipeline.measurement.calipers import Caliper, longest_diameter, longest_perpendicular, trace_contour
-from busnet.pipeline.measurement.outlines import link_across_frames
+from busnet.pipeline.measurement.linking import link_across_frames
 from busnet.transforms.scan import Outline
 
 
