@@ -6,6 +6,7 @@ import uuid
 from typing import Any, BinaryIO
 
 from pydicom import DataElement, Dataset, config, dcmwrite
+from pydicom.charset import default_encoding
 from pydicom.datadict import dictionary_VR
 from pydicom.dataset import FileMetaDataset
 from pydicom.tag import Tag
@@ -28,7 +29,10 @@ def dataset(**values: Any) -> Dataset:
     for keyword, value in values.items():
         tag = Tag(keyword)
         elements[tag] = DataElement(tag, dictionary_VR(tag), value, validation_mode=config.IGNORE)
-    return Dataset(elements)  # type: ignore[arg-type]
+    built = Dataset(elements)  # type: ignore[arg-type]
+    # Otherwise pydicom searches each item for ambiguous VRs again at every level of nesting above it.
+    built.set_original_encoding(False, True, default_encoding)
+    return built
 
 
 def coded(code: Code) -> list[Dataset]:

@@ -31,16 +31,11 @@ def write_seg(segmentation: Segmentation, file: BinaryIO) -> None:
     if not segments:  # The standard demands a segment and a frame.
         segments, planes = [_segment(1, "No lesion found")], {(1, 0): []}
 
-    shared = {}
-    if scan.mm_per_pixel:
-        shared["PixelMeasuresSequence"] = [dataset(PixelSpacing=[f"{mm:.8g}" for mm in scan.mm_per_pixel[::-1]])]
     instance = source.derive(
         SOPClassUID=SegmentationStorage,
         Modality="SEG",
         SeriesNumber=9001,
         SeriesDescription=f"{PRODUCT} lesion outlines (research use only)",
-        Laterality=source.laterality,
-        BodyPartExamined="BREAST",
         ReferencedSeriesSequence=[
             dataset(SeriesInstanceUID=source.series_uid, ReferencedInstanceSequence=[source.reference()])
         ],
@@ -54,7 +49,8 @@ def write_seg(segmentation: Segmentation, file: BinaryIO) -> None:
         SegmentsOverlap="NO",
         SegmentSequence=segments,
         **_dimensions(source),
-        SharedFunctionalGroupsSequence=[dataset(**shared)],
+        # No pixel spacing: without a slice thickness and an orientation, it stops highdicom and ITK from reading.
+        SharedFunctionalGroupsSequence=[dataset()],
         PerFrameFunctionalGroupsSequence=_describe_planes(planes, source),
         NumberOfFrames=len(planes),
         Rows=height,

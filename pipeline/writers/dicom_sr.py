@@ -71,8 +71,7 @@ def _lesion_group(number: int, lesion: Lesion, source: Source) -> Dataset:
         return _item(relationship, "SCOORD", name, [image], GraphicType="POLYLINE", GraphicData=points.ravel().tolist())
 
     def diameter(name: Code, caliper: Caliper) -> Dataset:
-        # Rounding can put an end a hair outside the picture, where coordinates are not allowed.
-        line = polyline("INFERRED FROM", ("121112", "DCM", "Source of Measurement"), caliper.ends.clip(0))
+        line = polyline("INFERRED FROM", ("121112", "DCM", "Source of Measurement"), caliper.ends)
         return _number(name, caliper.length, length, [line])
 
     side = (

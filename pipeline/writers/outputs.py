@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -53,13 +54,20 @@ def _write_pngs(segmentation: Segmentation, base: Path) -> list[Path]:
     from busnet.pipeline.writers.images import write_png
 
     frames = segmentation.mask_frames
-    # A cine's frames get a folder, where their numbered names cannot meet those of other scans.
-    names = [".png"] if len(frames) == 1 else [f".frames/{n:04}.png" for n in range(len(frames))]
-    targets = [Path(f"{base}{name}") for name in names]
+    targets = [Path(f"{base}.png")] if len(frames) == 1 else [_frame_path(base, n) for n in range(len(frames))]
     for frame, target in zip(frames, targets, strict=True):
         with _open_output(target, segmentation.scan) as file:
             write_png(frame, file)
+    if len(frames) > 1:
+        # What an earlier, longer cine of the same name left would pass for frames of this one.
+        for stale in takewhile(Path.exists, (_frame_path(base, n) for n in count(len(frames)))):
+            stale.unlink()
     return targets
+
+
+def _frame_path(base: Path, frame: int) -> Path:
+    """A cine's frames get a folder, where their numbered names cannot meet those of other scans."""
+    return Path(f"{base}.frames", f"{frame:04}.png")
 
 
 def _write_whole_scan(name: str, segmentation: Segmentation, file: BinaryIO) -> None:
