@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,8 @@ class Store:
     ) -> None:
         """Move one scan's files, `written` under the name `draft`, to a name that is free or already theirs."""
         endings = {kind: [str(path).removeprefix(str(draft)) for path in paths] for kind, paths in written.items()}
-        checksums = {ending: checksum(Path(f"{draft}{ending}")) or "" for some in endings.values() for ending in some}
+        drafts = dict(zip(chain(*endings.values()), chain(*written.values()), strict=True))
+        checksums = {ending: checksum(path) or "" for ending, path in drafts.items()}
         with self._lock:
             earlier = self.journal.get(key)
             ours = (
@@ -91,13 +92,14 @@ class Store:
             outputs = {kind: [base + ending for ending in some] for kind, some in endings.items()}
             record = {"mask": next(iter(files), None), **record, "outputs": outputs}
 
-            for folder in {(self.root / file).parent for file in files}:
+            targets = [self.root / file for file in files]
+            for folder in {target.parent for target in targets}:
                 folder.mkdir(parents=True, exist_ok=True)
             for file in ours.keys() - kept.keys():
                 (self.root / file).unlink()
             self.journal.add(Entry(key, name, origin, settings, kept | files, record))
-            for ending in checksums:
-                Path(f"{draft}{ending}").replace(self.root / (base + ending))
+            for source, target in zip(drafts.values(), targets, strict=True):
+                source.replace(target)
             self.replaced += bool(ours) and not same_outlines
             self.renamed += name != usual
 
@@ -140,5 +142,7 @@ class Store:
 
     def _below_folders(self, name: str) -> str:
         """`name`, flattened if a file stands where it needs a folder, as ``a.png`` does for ``a.png/b``."""
+        if "/" not in name:
+            return name
         blocked = any((self.root / PREDICTIONS / folder).is_file() for folder in Path(name).parents[:-1])
         return name.replace("/", "_") if blocked else name
