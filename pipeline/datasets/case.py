@@ -10,9 +10,9 @@ from typing import Any, Literal
 Split = Literal["train", "val", "test"]
 
 SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training", "tr"), "train"),
+    **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "ts"), "test"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
 DIAGNOSES = ("benign", "malignant", "normal")
 
@@ -41,7 +41,12 @@ class Case:
 
     def __post_init__(self) -> None:
         if not self.group:
-            object.__setattr__(self, "group", f"{self.source}/{self.patient}")
+            object.__setattr__(self, "group", self.patient_key)
+
+    @property
+    def patient_key(self) -> str:
+        """The patient across sources. 'P 1' and 'p 1' are a slip of typing far more often than two people."""
+        return " ".join(f"{self.source}/{self.patient}".casefold().split())
 
     def as_item(self) -> dict[str, Any]:
         """The dictionary that the MONAI transforms start from."""

@@ -16,6 +16,7 @@ SPACING_COLUMNS = ("mm_per_pixel", "mm_per_pixel_x")
 #: Wide enough for any ultrasound scanner, and narrow enough to catch micrometres and a lost decimal mark.
 MM_PER_PIXEL_RANGE = (0.001, 5.0)
 
+_SPLIT_COLUMNS = ("split", "subset")
 _DIAGNOSIS_COLUMNS = ("classification", "pathology", "diagnosis", "class", "type", "label")
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "not available"}
 
@@ -34,12 +35,16 @@ def path_of(cell: str, folder: Path) -> Path:
     return path.resolve() if ".." in path.parts else path
 
 
+def describes_scans(row: Row) -> bool:
+    return row.has(*PATIENT_COLUMNS, *SPACING_COLUMNS, *_SPLIT_COLUMNS, *_DIAGNOSIS_COLUMNS)
+
+
 def patient_of(row: Row) -> str:
     return known(row.get(*PATIENT_COLUMNS))
 
 
 def split_of(row: Row) -> Split | None:
-    cell = known(row.get("split", "subset"))
+    cell = known(row.get(*_SPLIT_COLUMNS))
     if cell and cell.casefold() not in SPLIT_NAMES:
         raise DatasetError(f"the split is '{cell}', not train, val or test")
     return SPLIT_NAMES.get(cell.casefold())

@@ -23,6 +23,7 @@ EXPECTED = (
     "the columns image and label; BUSI, BrEaST, BUS-UCLM, UDIAT, STU or BUS-BRA as published; an nnU-Net raw folder; "
     "a MONAI Label datastore; or a Decathlon JSON file."
 )
+_PUBLISHED_SHEETS = ("info.csv", "bus_data.csv", "datasetb.xlsx")
 
 
 class Discovery:
@@ -37,6 +38,7 @@ class Discovery:
         if any(isinstance(source, str) and not source.strip() for source in given):
             raise DatasetError(f"The path of the data set is empty. {EXPECTED}")
         paths = {columns.path_of(str(Path(s).expanduser()), Path.cwd()) for s in given if not isinstance(s, Mapping)}
+        self._several_paths = len(paths) > 1
         for path in sorted(paths):
             self._add(path)
         if items := [source for source in given if isinstance(source, Mapping)]:
@@ -48,8 +50,10 @@ class Discovery:
         elif not path.exists():
             raise DatasetError(f"{path} does not exist.")
         elif path.suffix.lower() == ".json":
-            if not self._add_decathlon(path):
+            if "channel_names" in datalists.read_description(path) and (path.parent / "imagesTr").is_dir():
                 self._add_folder(path.parent)
+            elif not self._add_decathlon(path):
+                raise DatasetError(f"{path} has no list of images and labels under 'training', 'validation' or 'test'.")
         elif path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
             rows = read_table(path)
             if is_cases_table(rows, path.parent):
@@ -83,8 +87,8 @@ class Discovery:
         scans: list[Path] = []
         sheets: list[Sheet] = []
         self._walk(root, root, scans, sheets)
-        # Whoever names a folder such as train/ or benign/ still means what its name says.
-        top = root.parent if root.name.casefold() in SPLIT_NAMES else root
+        # Given side by side, train/ and test/ are splits. Alone, a folder called test is just a folder.
+        top = root.parent if self._several_paths and root.name.casefold() in SPLIT_NAMES else root
         files = pair(place(path, top) for path in scans)
         folders.gather_patient_folders(files, top)
         homes = defaultdict(list)
@@ -123,7 +127,7 @@ class Discovery:
         if cases or any(map(self._add_decathlon, datalist_files)):
             return
 
-        sheets += tables
+        sheets += [sheet for sheet in tables if columns.describes_scans(sheet.rows[0])]
         for path in paths:
             if path.name == "labels" and path.is_dir() and folders.is_datastore(folder):
                 if (path / "final").is_dir():  # The other tags hold a model's drafts.
@@ -143,9 +147,6 @@ class Discovery:
             self.problems.append(Problem(Kind.UNREADABLE, path, str(error).removeprefix(str(path)).lstrip(",: ")))
             return None
         return Sheet(path, rows) if rows and rows[0].has(*IMAGE_COLUMNS) else None
-
-
-_PUBLISHED_SHEETS = ("info.csv", "bus_data.csv", "datasetb.xlsx")
 
 
 def _owner(folder: Path, homes: Mapping[Path, object]) -> Path | None:

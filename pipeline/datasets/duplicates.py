@@ -13,22 +13,37 @@ import cv2
 import numpy as np
 
 SIDE = 96
-#: Median correlation of fine detail over the tiles, above which two scans are one picture.
-SAME_PICTURE = 0.8
+#: Median correlation of fine detail over the tiles, above which two scans are one picture. In the public sets,
+#: different patients stay under 0.3 and most copies of a picture exceed 0.9.
+SAME_PICTURE = 0.55
 
-_TILE = 12
+_BLACK = 4
+_JPEG_NOISE = 4
+_TILE = 8
+_MIN_TILES = 12
 _CELLS = 10
 _WINDOW = 0.7
 #: Zoom and shift (x, y) of the sketch's window, to meet a cropped copy halfway.
 _VIEWS = tuple(product((1.0, 0.87), (0.0, -0.045, 0.045), (0.0, -0.045, 0.045)))
-_SIMILAR_SKETCH = 0.75
+_SIMILAR_SKETCH = 0.7
+_SIMILAR_ONCE_ALIGNED = 0.6
+_ALIGN_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 3e-3)
 _FAILURES_PER_SCAN = 2
 _BLOCK = 32
 
 
 def thumbnail(frame: np.ndarray) -> np.ndarray:
-    """All that is kept of a scan to compare it."""
-    return cv2.resize(frame, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    """All that is kept of a scan to compare it: its tissue, small and square."""
+    step = max(1, min(frame.shape) // (2 * SIDE))
+    # Averaging whole blocks is several times faster than averaging to an arbitrary size.
+    height, width = frame.shape[0] // step, frame.shape[1] // step
+    small = cv2.resize(frame[: height * step, : width * step], (width, height), interpolation=cv2.INTER_AREA)
+    # Eroded, margins and panels are flat in spite of their text, and their edges are thin. Tissue is neither.
+    textured = cv2.morphologyEx(cv2.erode(small, _square(5)), cv2.MORPH_GRADIENT, _square(7)) > _JPEG_NOISE
+    left, top, width, height = cv2.boundingRect(cv2.morphologyEx(textured.view(np.uint8), cv2.MORPH_OPEN, _square(21)))
+    if min(width, height) >= SIDE // 3:
+        small = small[top : top + height, left : left + width]
+    return cv2.resize(small, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
 def find_duplicates(thumbnails: Sequence[np.ndarray]) -> list[list[int]]:
@@ -57,6 +72,10 @@ def find_duplicates(thumbnails: Sequence[np.ndarray]) -> list[list[int]]:
     return sorted(np.flatnonzero(labels == label).tolist() for label in np.flatnonzero(np.bincount(labels) > 1))
 
 
+def _square(side: int) -> np.ndarray:
+    return np.ones((side, side), np.uint8)
+
+
 def _samplers() -> np.ndarray:
     """(2, views, cells, SIDE): Gaussian weights that sample each view's columns and rows."""
     zoom, *shifts = np.array(_VIEWS).T
@@ -68,12 +87,17 @@ def _samplers() -> np.ndarray:
 
 def _sketch(picture: np.ndarray, samplers: np.ndarray) -> np.ndarray:
     """A unit vector for each view."""
-    cells = samplers[1] @ picture.astype(np.float32) @ samplers[0].transpose(0, 2, 1)
+    cells = samplers[1] @ _without_overlays(picture).astype(np.float32) @ samplers[0].transpose(0, 2, 1)
     # Every scan darkens with depth and many lie between dark margins; neither tells scans apart.
     cells -= cells.mean(axis=2, keepdims=True)
     cells -= cells.mean(axis=1, keepdims=True)
     vectors = cells.reshape(len(cells), -1)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-2)
+
+
+def _without_overlays(picture: np.ndarray) -> np.ndarray:
+    """Text and calipers are thin and bright."""
+    return cv2.morphologyEx(picture, cv2.MORPH_OPEN, _square(5))
 
 
 def _detail(picture: np.ndarray, fine: float, coarse: float) -> np.ndarray:
@@ -82,16 +106,22 @@ def _detail(picture: np.ndarray, fine: float, coarse: float) -> np.ndarray:
 
 
 def _agreement(first: np.ndarray, second: np.ndarray, view: tuple[float, float, float]) -> float:
+    if np.array_equal(first, second):
+        return 1.0
     zoom, x, y = view
     middle = (SIDE - 1) / 2 * (1 - zoom)
     warp = np.array([[zoom, 0, middle + x * SIDE], [0, zoom, middle + y * SIDE]], np.float32)
     warp[:, 2] /= 2
-    half = [cv2.resize(p, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for p in (second, first)]
+    half = [
+        cv2.resize(_without_overlays(p), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for p in (second, first)
+    ]
     try:
-        _, warp = cv2.findTransformECC(
-            _detail(half[0], 0.7, 4), _detail(half[1], 0.7, 4), warp, cv2.MOTION_AFFINE, (3, 20, 1e-3), None, 1
+        likeness, warp = cv2.findTransformECC(
+            _detail(half[0], 0.7, 4), _detail(half[1], 0.7, 4), warp, cv2.MOTION_AFFINE, _ALIGN_UNTIL, None, 1
         )
     except cv2.error:  # Raised when the pictures do not correlate at all.
+        return 0.0
+    if likeness < _SIMILAR_ONCE_ALIGNED:
         return 0.0
     warp[:, 2] = 2 * warp[:, 2] + 0.5 - 0.5 * warp[:, :2].sum(axis=1)
     aligned = cv2.warpAffine(first, warp, (SIDE, SIDE), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
@@ -100,9 +130,10 @@ def _agreement(first: np.ndarray, second: np.ndarray, view: tuple[float, float, 
         count = SIDE // _TILE
         return picture.reshape(count, _TILE, count, _TILE).swapaxes(1, 2).reshape(count * count, -1)
 
-    # Tiles with black in them hold the margin, or the scanner's text, which different scans share.
-    tissue = (tiles(np.minimum(aligned, second)) > 4).all(axis=1)
+    # Tiles with black or flat parts hold margins, panels or the scanner's text, which different scans share.
+    flat = cv2.morphologyEx(second, cv2.MORPH_GRADIENT, _square(3)) == 0
+    tissue = ~tiles(flat | (np.minimum(aligned, second) <= _BLACK)).any(axis=1)
     a, b = (tiles(_detail(picture, 0.6, 1.5))[tissue] for picture in (aligned, second))
-    if len(a) < 6:
+    if len(a) < _MIN_TILES:
         return 0.0
     return float(np.median((a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1) + 1e-3)))

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-from busnet.pipeline.datasets import columns
-from busnet.pipeline.datasets.case import DIAGNOSES, SPLIT_NAMES, Case, DatasetError, Kind, Listing, Problem
+from busnet.pipeline.datasets.case import DIAGNOSES, SPLIT_NAMES, Case, DatasetError, Kind, Listing, Problem, Split
+from busnet.pipeline.datasets.descriptions import apply_sheets
 from busnet.pipeline.datasets.pairing import PlacedFile
 from busnet.pipeline.datasets.sheets import Sheet, fold
-from busnet.pipeline.datasets.tables import Row
 
-#: Fewer sub-folders than this are more likely scanners, sites or years than patients.
+#: Fewer sub-folders than this are more likely scanners or sites than patients, unless they are named like ids.
 MIN_PATIENT_FOLDERS = 5
+_PATIENT_ID = re.compile(r"(patient|pat|pt|p|case|subject|sub|id)?[ _-]?\d+", re.IGNORECASE)
 
 DATASTORE, NNUNET = "MONAI Label datastore", "nnU-Net raw"
 
@@ -26,6 +27,11 @@ class _Published:
     stem: str
     #: Any of these in a mask's path or a sheet's name tells the set from others with such scan names.
     signs: str = ""
+
+    def patient_of(self, stem: str) -> str:
+        match = re.fullmatch(self.stem, stem)
+        patient = match.groupdict().get("patient", "") if match else ""
+        return patient.upper() if patient.isalpha() else patient
 
 
 _PUBLISHED = (
@@ -49,8 +55,10 @@ def gather_patient_folders(files: list[PlacedFile], root: Path) -> None:
         if file.home != root:
             siblings[root if not file.role_folder and not file.folders else file.home.parent][file.home].append(file)
     for parent, homes in siblings.items():
-        unnamed = {home: held for home, held in homes.items() if not _recognise(held, [])}
-        if len(unnamed) >= MIN_PATIENT_FOLDERS:
+        unnamed = {
+            home: held for home, held in homes.items() if not _recognise(held, []) and not any(map(_split, held))
+        }
+        if _are_patients([home.name for home in unnamed]):
             for home, held in unnamed.items():
                 for file in held:
                     file.home, file.folders = parent, (*home.relative_to(parent).parts, *file.folders)
@@ -60,33 +68,40 @@ def list_folder(home: Path, files: list[PlacedFile], sheets: list[Sheet], source
     """`files` are what pairing left of the set in `home`. `source` names it unless it is a published set."""
     published = _recognise(files, sheets)
     listing = Listing(published.name if published else _plain_layout(home, files), home)
-    patient_folders = {_patient_folder(file) for file in files if file.masks} - {""}
+    by_folder = _has_patient_folders(files)
     classes = {fold(folder) for file in files for folder in file.folders}.intersection(DIAGNOSES)
-    outlines_test = any(file.masks and "ts" in file.folders for file in files)
+    outlines_test = any(file.masks and file.role_folder == "imagests" for file in files)
     scans = [file for file in files if file.masks or not file.named_as_mask]
+    sheets_of = defaultdict(list)
     for sheet in sheets:
-        sheet.refuse_ambiguous(file.path for file in scans)
-    listing.problems += [Problem(Kind.NO_SCAN, f.path) for f in files if f.named_as_mask and not f.masks]
+        described = [file for file in scans if file.path.is_relative_to(sheet.path.parent)] or scans
+        sheet.refuse_ambiguous(file.path for file in described)
+        for file in described:
+            sheets_of[file].append(sheet)
+    for file in files:
+        if file.named_as_mask and not file.masks:
+            listing.problems.append(
+                Problem(Kind.NO_SCAN, file.path, "its name fits" if file.rivals else "", file.rivals)
+            )
 
     for file in scans:
         names = [fold(folder) for folder in reversed(file.folders)]
         patient = ""
-        if published and (match := re.fullmatch(published.stem, file.stem)) and "patient" in match.groupdict():
-            patient, listing.patients_from = match["patient"], listing.patients_from or "the file names"
-            patient = patient.upper() if published.name == "BUS-UCLM" else patient
-        elif len(patient_folders) >= MIN_PATIENT_FOLDERS:
+        if published and (patient := published.patient_of(file.stem)):
+            listing.patients_from = listing.patients_from or "the file names"
+        elif by_folder:
             patient, listing.patients_from = _patient_folder(file), listing.patients_from or "the sub-folders"
         case = Case(
             image=file.path,
             masks=tuple(sorted(file.masks)),
             source=published.name if published else source,
             patient=patient,
-            split=next((SPLIT_NAMES[name] for name in names if name in SPLIT_NAMES), None),
+            split=_split(file),
             # Alone, a folder called 'normal' may as well mean 'not Doppler'.
             diagnosis=next((name for name in names if name in classes), None) if classes != {"normal"} else None,
         )
         try:
-            case = _described(case, sheets, listing)
+            case = apply_sheets(case, sheets_of[file], listing)
         except DatasetError as error:
             listing.problems.append(Problem(Kind.BAD_ENTRY, file.path, str(error)))
             continue
@@ -103,7 +118,10 @@ def _recognise(files: list[PlacedFile], sheets: list[Sheet]) -> _Published | Non
     paths = [fold(path.as_posix()) for path in (scans[0].path, *scans[0].masks, *(sheet.path for sheet in sheets))]
     for published in _PUBLISHED:
         fitting = sum(bool(re.fullmatch(published.stem, scan.stem)) for scan in scans)
-        if fitting > len(scans) / 2 and any(re.search(published.signs, path) for path in paths):
+        signed = any(re.search(published.signs, path) for path in paths)
+        # Many four-letter prefixes tell BUS-UCLM even without its sheet; SCAN_001, SCAN_002 do not.
+        initials = {patient for scan in scans if (patient := published.patient_of(scan.stem)).isalpha()}
+        if fitting > len(scans) / 2 and (signed or len(initials) >= MIN_PATIENT_FOLDERS):
             return published
     return None
 
@@ -116,40 +134,23 @@ def _plain_layout(home: Path, files: list[PlacedFile]) -> str:
     return "images and masks folders" if any(file.role_folder for file in files) else "masks beside their scans"
 
 
+def _split(file: PlacedFile) -> Split | None:
+    return next((SPLIT_NAMES[name] for name in map(fold, reversed(file.folders)) if name in SPLIT_NAMES), None)
+
+
+def _are_patients(names: Collection[str]) -> bool:
+    return len(names) >= MIN_PATIENT_FOLDERS or (len(names) > 1 and all(map(_PATIENT_ID.fullmatch, names)))
+
+
+def _has_patient_folders(files: list[PlacedFile]) -> bool:
+    splits = defaultdict(set)
+    for file in files:
+        if file.masks and (name := _patient_folder(file)):
+            splits[name].add(_split(file))
+    # Names that recur from split to split are classes, such as cyst and fibroadenoma.
+    classes = sum(len(found) > 1 and not _PATIENT_ID.fullmatch(name) for name, found in splits.items())
+    return _are_patients(splits) and classes <= len(splits) / 2
+
+
 def _patient_folder(file: PlacedFile) -> str:
     return next((name for name in file.folders if fold(name) not in (*SPLIT_NAMES, *DIAGNOSES)), "")
-
-
-def _described(case: Case, sheets: list[Sheet], listing: Listing) -> Case:
-    """The case with what the sheets say about it."""
-    for sheet in sheets:
-        rows = sheet.rows_for(case.image)
-        try:
-            versions = {_with_row(case, row) for row in rows}
-            if len(versions) > 1:
-                raise DatasetError(f"line {rows[-1].line} says something else about the same scan")
-        except DatasetError as error:
-            raise DatasetError(f"{sheet.path.name}, line {rows[0].line}: {error}") from None
-        if any(map(columns.patient_of, rows)):
-            listing.patients_from = sheet.path.name
-        elif not case.patient and sheet.rows[0].has(*columns.PATIENT_COLUMNS):
-            listing.problems.append(Problem(Kind.NOTE, case.image, f"{sheet.path.name} gives no patient for it"))
-        case = versions.pop() if versions else case
-    return case
-
-
-def _with_row(case: Case, row: Row) -> Case:
-    present = {fold(mask.name) for mask in case.masks}
-    for name in f"{row.get('mask_tumor_filename')}&{row.get('mask_other_filename')}".split("&"):
-        if present and columns.known(name.strip()) and fold(name.strip()) not in present:
-            raise DatasetError(f"its mask {name.strip()} is missing")
-    split = columns.split_of(row)
-    if split and case.split and split != case.split:
-        raise DatasetError(f"the split is {split}, but the scan lies in a {case.split} folder")
-    return replace(
-        case,
-        patient=case.patient if columns.is_breast_sheet(row) else columns.patient_of(row) or case.patient,
-        split=split or case.split,
-        diagnosis=columns.diagnosis_of(row) or case.diagnosis,
-        mm_per_pixel=columns.spacing_of(row) or case.mm_per_pixel,
-    )

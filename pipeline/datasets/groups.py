@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,24 +29,29 @@ def merge_repeats(cases: Iterable[Case]) -> list[Case]:
     return list(merged.values())
 
 
-def name_patients(inspected: Sequence[Inspected]) -> list[Case]:
-    """Name a patient that no table or file name gives after their first scan, so that no DICOM tag is repeated."""
+def name_patients(inspected: Sequence[Inspected]) -> tuple[list[Case], Counter[str]]:
+    """Fill in the patients that no table or name gives, and count by source the scans whose patient stays unknown.
+
+    A DICOM patient is named after their first scan, so that the tag is never repeated.
+    """
     by_source = defaultdict(list)
     for item in sorted(inspected, key=lambda item: item.case.image):
         if not item.case.patient:
             by_source[item.case.source].append(item)
     names = {}
-    for items in by_source.values():
+    unknown: Counter[str] = Counter()
+    for source, items in by_source.items():
         top = os.path.commonpath([item.case.image.parent for item in items])
         # An anonymiser may give everybody the same id, which then says nothing.
         ids_differ = len({item.dicom_patient for item in items} - {""}) > 1
         first_scans: dict[str, str] = {}
         for item in items:
-            name = (item.case.image.parent.relative_to(top) / scan_stem(item.case.image)).as_posix()
-            names[item] = (
-                first_scans.setdefault(item.dicom_patient, name) if ids_differ and item.dicom_patient else name
-            )
-    return [replace(item.case, patient=names.get(item, item.case.patient)) for item in inspected]
+            names[item] = (item.case.image.parent.relative_to(top) / scan_stem(item.case.image)).as_posix()
+            if ids_differ and item.dicom_patient:
+                names[item] = first_scans.setdefault(item.dicom_patient, names[item])
+            else:
+                unknown[source] += 1
+    return [replace(item.case, patient=names.get(item, item.case.patient)) for item in inspected], unknown
 
 
 def separate_groups(cases: Sequence[Case], duplicates: list[list[int]]) -> tuple[list[Case], list[Problem]]:
@@ -61,7 +66,7 @@ def separate_groups(cases: Sequence[Case], duplicates: list[list[int]]) -> tuple
     for index, case in enumerate(cases):
         other = evaluated.get(case.group, case)
         if other.split != case.split:
-            same_patient = (other.source, other.patient) == (case.source, case.patient)
+            same_patient = other.patient_key == case.patient_key
             detail = f"{'same patient as' if same_patient else 'linked by a near-duplicate to'} the {other.split} scan"
             problems.append(
                 Problem(Kind.VAL_IN_TEST if case.split == "val" else Kind.LEAK, case.image, detail, (other.image,))
@@ -74,7 +79,7 @@ def separate_groups(cases: Sequence[Case], duplicates: list[list[int]]) -> tuple
 
 
 def _grouped(cases: Sequence[Case], duplicates: list[list[int]]) -> list[Case]:
-    own = [f"{case.source}/{case.patient}" for case in cases]
+    own = [case.patient_key for case in cases]
     joined_to: dict[str, str] = {}
 
     def group_of(name: str) -> str:

@@ -54,9 +54,8 @@ def _inspect(case: Case) -> Inspected | Problem:
         try:
             has_lesion |= bool(read_mask([mask], (frames, height, width)).any())
         except ScanError as error:
-            return Problem(
-                Kind.MISFIT if _has_other_shape(mask, scan.pixels.shape) else Kind.UNREADABLE, mask, str(error)
-            )
+            kind = Kind.MISFIT if _has_other_shape(mask, scan.pixels.shape) else Kind.UNREADABLE
+            return Problem(kind, mask, str(error).removeprefix(f"mask {mask.name}: "))
     return Inspected(
         replace(case, has_lesion=has_lesion, mm_per_pixel=case.mm_per_pixel or scan.mm_per_pixel),
         thumbnail(scan.pixels[frames // 2]),

@@ -23,6 +23,8 @@ class Inventory:
     cases: list[Case]
     problems: list[Problem]
     listings: list[Listing]
+    #: How many scans of each source have no known patient.
+    without_patient: Counter[str]
 
     @property
     def ok(self) -> bool:
@@ -41,7 +43,7 @@ class Inventory:
         ]
         sections = [["Found:", *_shortened(found, limit)]] if found else []
         if self.cases:
-            sections.append(_counts(self.cases))
+            sections.append(_counts(self.cases, self.without_patient))
         for kind in Kind:
             if lines := [_line(problem, top) for problem in self.problems if problem.kind is kind]:
                 sections.append([f"{kind.heading}: {len(lines):,}", *_shortened(lines, limit)])
@@ -59,7 +61,8 @@ def check_dataset(sources: Sources) -> Inventory:
     listed = merge_repeats(case for listing in discovery.listings for case in listing.cases)
     results = inspect_cases(sorted(listed, key=lambda case: (case.image, case.split or "")))
     inspected = [result for result in results if isinstance(result, Inspected)]
-    cases, overlaps = separate_groups(name_patients(inspected), find_duplicates([i.thumbnail for i in inspected]))
+    cases, without_patient = name_patients(inspected)
+    cases, overlaps = separate_groups(cases, find_duplicates([item.thumbnail for item in inspected]))
     problems = [
         *discovery.problems,
         *(problem for listing in discovery.listings for problem in listing.problems),
@@ -67,7 +70,7 @@ def check_dataset(sources: Sources) -> Inventory:
         *overlaps,
         *filter(None, map(_contradiction, cases)),
     ]
-    inventory = Inventory(cases, problems, discovery.listings)
+    inventory = Inventory(cases, problems, discovery.listings, without_patient)
     if not cases:
         where = f" in {sources}" if isinstance(sources, str | os.PathLike) else ""
         details = replace(inventory, listings=[]).describe(limit=5).rpartition("\n\n")[0]
@@ -83,7 +86,7 @@ def _contradiction(case: Case) -> Problem | None:
     return None
 
 
-def _counts(cases: Sequence[Case]) -> list[str]:
+def _counts(cases: Sequence[Case], without_patient: Counter[str]) -> list[str]:
     sources = sorted({case.source for case in cases})
     parts = [(source, [case for case in cases if case.source == source]) for source in sources[:LINES_PER_KIND]]
     splits = [split for split in ("train", "val", "test", None) if any(case.split == split for case in cases)]
@@ -97,8 +100,8 @@ def _counts(cases: Sequence[Case]) -> list[str]:
     lines = ["  " + name.ljust(width) + "".join(cell.rjust(10) for cell in cells) for name, *cells in table]
     if declared := sum(not case.masks for case in cases):
         lines.append(f"  Without a mask, and declared normal by a table or a folder name: {_count(declared, 'scan')}.")
-    if unknown := [name for name, part in parts if len({case.patient for case in part}) == len(part) > 1]:
-        lines.append(f"  Every scan counts as its own patient in: {', '.join(unknown)}.")
+    if unknown := [f"{name} ({without_patient[name]:,})" for name, _ in parts if without_patient[name]]:
+        lines.append(f"  Scans with no known patient, each of which counts as one: {', '.join(unknown)}.")
     return lines
 
 

@@ -15,7 +15,8 @@ from busnet.pipeline.datasets.case import DIAGNOSES, SPLIT_NAMES
 from busnet.pipeline.datasets.sheets import fold
 from busnet.transforms.reading import scan_stem
 
-_SPLIT = "|".join(SPLIT_NAMES)
+_NNUNET_SPLITS = {"tr": "train", "ts": "test"}
+_SPLIT = "|".join([*SPLIT_NAMES, *_NNUNET_SPLITS])
 _ROLE_FOLDER = re.compile(
     rf"(?:(?P<before>{_SPLIT})[ _-]?)?"
     r"(?:images?|imgs?|originals?|scans?|(?P<mask>masks?|labels?|gts?|ground[ _-]?truths?|annotations?|segs?"
@@ -40,6 +41,8 @@ class PlacedFile:
     in_mask_folder: bool
     stem: str
     masks: list[Path] = field(default_factory=list)
+    #: For a mask that was given to no scan: those that it fits equally well.
+    rivals: tuple[Path, ...] = ()
 
     @property
     def named_as_mask(self) -> bool:
@@ -53,7 +56,7 @@ def place(path: Path, root: Path) -> PlacedFile:
         del parts[-1], names[-1]
     roles = [(index, match) for index, name in enumerate(names) if (match := _ROLE_FOLDER.fullmatch(name))]
     end, role = roles[-1] if roles else (len(parts), None)
-    split = [role["before"] or role["after"]] if role and (role["before"] or role["after"]) else []
+    split = [_NNUNET_SPLITS.get(name, name) for name in role.group("before", "after") if name] if role else []
     start = next((i for i, name in enumerate(names[:end]) if name in SPLIT_NAMES or name in DIAGNOSES), end)
     folders = (*parts[start:end], *split, *parts[end + 1 :])
     in_masks = bool(role and role["mask"])
@@ -87,6 +90,7 @@ def _pair_nearby(files: list[PlacedFile]) -> Iterator[PlacedFile]:
         found = (index.get(stem, []) for index in (by_stem, by_bare_stem) for stem in stems)
         scans = next(filter(None, ([s for s in scans if s is not file and s not in taken] for scans in found)), [])
         if len(scans) > 1:  # a.png beside a.jpg
+            file.rivals = tuple(scan.path for scan in scans)
             scans = [scan for scan in scans if scan.path.name == file.path.name]
         if len(scans) == 1:
             scans[0].masks.append(file.path)

@@ -101,6 +101,8 @@ def _choose_val(cases: list[Case], seed: int) -> set[str]:
 
 
 def _deal_folds(cases: list[Case], seed: int, folds: int) -> list[set[str]]:
+    if (groups := len({case.group for case in cases})) < folds:
+        raise DatasetError(f"{folds} folds need {folds} patients outside the test split, but there are {groups}.")
     dealt: list[set[str]] = [set() for _ in range(folds)]
     totals = [0] * folds
     for stratum in _strata(cases, seed):
@@ -110,8 +112,4 @@ def _deal_folds(cases: list[Case], seed: int, folds: int) -> list[set[str]]:
             dealt[emptiest].add(group[0].group)
             counts[emptiest] += len(group)
             totals[emptiest] += len(group)
-    if not all(dealt):
-        raise DatasetError(
-            f"{folds} folds need {folds} patients outside the test split; there are {sum(map(len, dealt))}."
-        )
     return dealt
