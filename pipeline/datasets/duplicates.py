@@ -115,14 +115,15 @@ def _agreement(first: np.ndarray, second: np.ndarray, view: tuple[float, float, 
     half = [
         cv2.resize(_without_overlays(p), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for p in (second, first)
     ]
+    template, moving = (_detail(picture, 0.7, 4) for picture in half)
+    everywhere = np.ones(moving.shape, np.uint8)
     try:
-        likeness, warp = cv2.findTransformECC(
-            _detail(half[0], 0.7, 4), _detail(half[1], 0.7, 4), warp, cv2.MOTION_AFFINE, _ALIGN_UNTIL, None, 1
-        )
+        likeness, fitted = cv2.findTransformECC(template, moving, warp, cv2.MOTION_AFFINE, _ALIGN_UNTIL, everywhere, 1)
     except cv2.error:  # Raised when the pictures do not correlate at all.
         return 0.0
     if likeness < _SIMILAR_ONCE_ALIGNED:
         return 0.0
+    warp = np.asarray(fitted, np.float32)
     warp[:, 2] = 2 * warp[:, 2] + 0.5 - 0.5 * warp[:, :2].sum(axis=1)
     aligned = cv2.warpAffine(first, warp, (SIDE, SIDE), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 

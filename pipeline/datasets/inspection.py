@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from busnet.transforms.scan import ScanError
 
 # Each thread holds a whole scan, which may be a cine.
 _MAX_THREADS = 4
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ def _inspect(case: Case) -> Inspected | Problem:
         return Problem(Kind.NO_MASK, case.image, "there is no", missing)
     if not case.masks and case.diagnosis != "normal":
         return Problem(Kind.NO_MASK, case.image)
+    if any(_UNDECODED_BYTE.search(str(path)) for path in (case.image, *case.masks)):
+        return Problem(Kind.BAD_ENTRY, case.image, "its path is not UTF-8, so no table can name it; rename it")
     if case.image in case.masks:
         return Problem(Kind.BAD_ENTRY, case.image, "it is given as its own mask")
     try:

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
-from busnet.pipeline.datasets.case import Case, DatasetError, Kind, Listing, Problem
+from busnet.pipeline.datasets.case import Case, DatasetError, Kind, Listing, Problem, Split
 from busnet.pipeline.datasets.discovery import EXPECTED, Discovery, Sources
 from busnet.pipeline.datasets.duplicates import find_duplicates
 from busnet.pipeline.datasets.groups import merge_repeats, name_patients, separate_groups
@@ -89,7 +90,7 @@ def _contradiction(case: Case) -> Problem | None:
 def _counts(cases: Sequence[Case], without_patient: Counter[str]) -> list[str]:
     sources = sorted({case.source for case in cases})
     parts = [(source, [case for case in cases if case.source == source]) for source in sources[:LINES_PER_KIND]]
-    splits = [split for split in ("train", "val", "test", None) if any(case.split == split for case in cases)]
+    splits = [split for split in (*get_args(Split), None) if any(case.split == split for case in cases)]
     table = [["source", "scans", "lesion", "normal", "patients", "with mm", *(split or "unsplit" for split in splits)]]
     for name, part in [*parts, ("all", cases)] if len(sources) > 1 else parts:
         lesions, by_split = sum(case.has_lesion for case in part), Counter(case.split for case in part)

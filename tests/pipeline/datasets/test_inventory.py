@@ -122,6 +122,13 @@ def test_the_saved_split_reads_back_and_holds_no_formula(tmp_path, make):
         assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_a_name_in_an_old_code_page_is_named_before_the_split_is_saved(tmp_path, make):
+    make("a.png", "a_mask.png")
+    make("se\udcf1ora.png", "se\udcf1ora_mask.png")
+    assert rb"se\udcf1ora.png: its path is not UTF-8" in check_dataset(tmp_path).describe().encode()
+
+
 def test_the_report_stays_short_and_printable(tmp_path, make, save):
     make("images/a.png", "masks/a.png")
     for n in range(300):
