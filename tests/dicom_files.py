@@ -101,7 +101,7 @@ def write_dicom(path, pixels, *, syntax=uid.ExplicitVRLittleEndian, **options):
     elif syntax == uid.JPEGLosslessSV1:
         return _compress_with_gdcm(save(dataset, path))
     elif syntax.is_compressed:
-        dataset.compress(syntax)
+        dataset.compress(syntax, encoding_plugin="pydicom" if syntax == uid.RLELossless else "")
     else:
         dataset.file_meta.TransferSyntaxUID = syntax
         if syntax == uid.ExplicitVRBigEndian:

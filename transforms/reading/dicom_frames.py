@@ -30,6 +30,11 @@ _FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _STILL_CODECS = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+#: pydicom would try GDCM first, which can end the process on a damaged stream.
+_PLUGINS = {
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
+    **dict.fromkeys((uid.JPEG2000, uid.JPEG2000Lossless), "pillow"),
+}
 _PHOTOMETRICS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _TRUNCATED = "truncated: the DICOM file ends before its picture does"
 
@@ -148,14 +153,25 @@ def _decode_rle(fragment: bytes, header: Dataset) -> np.ndarray:
 def _decode_jpeg(stream: bytes, header: Dataset) -> np.ndarray:
     if stream.rfind(_JPEG_END) < 0:  # decoders make up what is missing
         raise ScanError("truncated: a compressed frame ends before its picture does")
-    if header.file_meta.TransferSyntaxUID not in _LOSSY_JPEG or header.BitsAllocated != 8:
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax not in uid.JPEGTransferSyntaxes or header.BitsAllocated != 8:
         return _decode_with_pydicom(stream, header)
+    if syntax not in _LOSSY_JPEG:
+        return _decode_lossless_jpeg(stream, header)
     if header.PhotometricInterpretation == "RGB" and _is_unmarked_and_full_size(stream):
         stream = stream[:2] + _ADOBE_RGB_MARKER + stream[2:]  # or libjpeg would take it for YCbCr
     frame = cv2.imdecode(np.frombuffer(stream, np.uint8), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
     if frame is None:
         raise ScanError("damaged: a JPEG frame cannot be decoded")
     return frame
+
+
+def _decode_lossless_jpeg(stream: bytes, header: Dataset) -> np.ndarray:
+    """Pillow reads the usual kinds. GDCM, behind pydicom, reads all, but can end the process on a damaged one."""
+    jpeg = JpegImageFile(io.BytesIO(stream))
+    if jpeg.mode == "L" or jpeg.info.get("adobe_transform", "jfif" in jpeg.info) == 0:
+        return np.asarray(jpeg)
+    return _decode_with_pydicom(stream, header)
 
 
 def _is_unmarked_and_full_size(stream: bytes) -> bool:
@@ -180,7 +196,8 @@ def _decode_with_pydicom(stream: bytes, header: Dataset) -> np.ndarray:
     if pydicom.__version__.startswith("2."):
         still.is_little_endian, still.is_implicit_VR = True, False
     else:
-        still.pixel_array_options(raw=True)  # leave YBR as it is, as pydicom 2 does
+        # Raw leaves YBR as it is, as pydicom 2 does.
+        still.pixel_array_options(raw=True, decoding_plugin=_PLUGINS.get(still.file_meta.TransferSyntaxUID, ""))
     try:
         return still.pixel_array
     except (RuntimeError, NotImplementedError):

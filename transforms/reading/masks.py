@@ -90,5 +90,5 @@ def _paint_level(frame: np.ndarray) -> np.ndarray:
         return level
     if level.min() == level.max():  # one ink, on a transparent layer
         return alpha
-    visible = np.where(alpha > alpha.max() / 2, level, 0)
+    visible = np.where(alpha > 0, level, 0)
     return visible if visible.any() else level

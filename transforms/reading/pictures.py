@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -43,7 +44,11 @@ class PictureSource:
         self._file = file
         self._image = image = opener(file)
         self._header_end = file.tell()
-        self._pages = _tiff_pages(image) if image.format == "TIFF" else range(getattr(image, "n_frames", 1))
+        self._pages = (
+            _tiff_pages(image, file)
+            if isinstance(image, TiffImagePlugin.TiffImageFile)
+            else range(getattr(image, "n_frames", 1))
+        )
         # Pillow turns a TIFF upright itself.
         orientation = 1 if image.format == "TIFF" else _exif_orientation(image)
         self._turn = _TURNS.get(orientation, (False, False, False))
@@ -107,7 +112,7 @@ def _exif_orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def _tiff_pages(image: Image.Image) -> list[int]:
+def _tiff_pages(image: TiffImagePlugin.TiffImageFile, file: BinaryIO) -> list[int]:
     """The pages that are frames, and not thumbnails."""
     pages, size = [0], image.size
     for page in range(1, MAX_FRAMES + 1):
@@ -119,6 +124,14 @@ def _tiff_pages(image: Image.Image) -> list[int]:
             if image.size != size:
                 raise ScanError("the pages of the TIFF file differ in size, so they are not one cine")
             pages.append(page)
+    # Pillow takes a page whose directory is cut short for the last one.
+    directory = image.tag_v2
+    file.seek(2)
+    count_bytes, entry_bytes, link_bytes = (8, 20, 8) if b"+" in file.read(2) else (2, 12, 4)
+    file.seek(directory.offset or 0)
+    entries = int.from_bytes(file.read(count_bytes), "little" if directory.prefix == b"II" else "big")
+    if file.tell() + entries * entry_bytes + link_bytes > file.seek(0, os.SEEK_END):
+        raise ScanError("truncated: the TIFF file ends inside a page's directory")
     image.seek(0)
     return pages
 

@@ -65,10 +65,11 @@ def open_source(path: Path) -> Iterator[Source]:
                 kind = str(opener.format)
                 yield PictureSource(file, opener)
             elif scan_suffix(path) in VOLUME_SUFFIXES:
-                from busnet.transforms.reading.volumes import VolumeSource
+                from busnet.transforms.reading.volumes import open_volume
 
                 kind = scan_suffix(path)
-                yield VolumeSource(path)
+                with open_volume(path) as volume:
+                    yield volume
             else:
                 raise ScanError("not a PNG, JPEG, BMP, TIFF, NIfTI, NRRD, MHA or DICOM file")
     except (ScanError, ImportError):

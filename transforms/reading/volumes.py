@@ -5,6 +5,10 @@ from __future__ import annotations
 import gzip
 import math
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +21,18 @@ from busnet.transforms.reading.spacing import real_spacing
 from busnet.transforms.scan import Scan, ScanError
 
 _IMAGE_IO = {".nii.gz": "NiftiImageIO", ".nii": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
+
+
+@contextmanager
+def open_volume(path: Path) -> Iterator[VolumeSource]:
+    """ITK refuses a NIfTI suffix in mixed case, and takes the pixels of ``a.nii`` when asked for ``a.nii.gz``."""
+    suffix = scan_suffix(path)
+    odd_case = suffix.startswith(".nii") and not path.name.endswith((suffix, suffix.upper()))
+    if odd_case or (suffix == ".nii.gz" and path.with_suffix("").exists()):
+        with tempfile.TemporaryDirectory() as folder:
+            yield VolumeSource(shutil.copyfile(path, Path(folder, "volume" + suffix)))
+    else:
+        yield VolumeSource(path)
 
 
 class VolumeSource:

@@ -11,7 +11,7 @@ from busnet.transforms.scan import Region
 
 _MIN_WIDTH = 200
 _BANDS = 4
-#: Measured across a few pixels, so that a drawn line on one view is no seam.
+#: Wider than a drawn line.
 _LAG = 4
 _SEAM_RATIO = 1.8
 
@@ -39,14 +39,23 @@ def _gap(strip: np.ndarray) -> tuple[int, int] | None:
 
 
 def _seam(strip: np.ndarray, tolerance: int) -> tuple[int, int] | None:
-    """A column, at the very middle, across which the speckle is unrelated at every depth."""
-    width = strip.shape[1]
-    changes = cv2.absdiff(strip[:, _LAG:], strip[:, :-_LAG]).astype(np.float32)
-    bands = cv2.resize(np.sqrt(changes), (width - _LAG, _BANDS), interpolation=cv2.INTER_AREA) ** 2
+    """A column, at the very middle, across which the speckle is unrelated."""
+    middle = strip.shape[1] // 2
+    step = _unlikeness(strip, 1)
+    best = middle - tolerance - 1 + int(step[middle - tolerance - 1 : middle + tolerance].argmax())
+    if step[best] < _SEAM_RATIO:
+        return None
+    # A line drawn on one view has a step at either side; a seam has one.
+    if step[best] > _SEAM_RATIO * np.sort(step[max(best - _LAG, 0) : best + _LAG + 1])[-2] and step[best] > 3:
+        return best + 1, best + 1
+    # Where a line divides two views, all `_LAG` pairs that straddle it differ, and not only the two that touch it.
+    straddling = cv2.erode(_unlikeness(strip, _LAG)[None], np.ones((1, _LAG), np.uint8), anchor=(0, 0))[0]
+    return (best + 1, best + 1) if straddling[max(best - _LAG, 0) : best + 1].max() > _SEAM_RATIO else None
+
+
+def _unlikeness(strip: np.ndarray, lag: int) -> np.ndarray:
+    """How many times more than usual each column differs from the one `lag` further, at nearly every depth."""
+    changes = np.sqrt(cv2.absdiff(strip[:, lag:], strip[:, :-lag]), dtype=np.float32)
+    bands = changes[: len(changes) // _BANDS * _BANDS].reshape(_BANDS, -1, changes.shape[1]).mean(axis=1) ** 2
     usual = np.sort(bands, axis=1)[:, [bands.shape[1] // 2]] + 0.3
-    # All `_LAG` pairs that straddle a seam differ, but only two that touch a thin line.
-    straddling = cv2.erode(bands / usual, np.ones((1, _LAG), np.uint8), anchor=(0, 0))
-    ratio = np.sort(straddling, axis=0)[1]  # one depth may be too dark to tell
-    first = width // 2 - tolerance - _LAG
-    best = first + int(ratio[first : first + 2 * tolerance + 1].argmax())
-    return (best + _LAG, best + _LAG) if ratio[best] > _SEAM_RATIO else None
+    return np.sort(bands / usual, axis=0)[1]  # one depth may be too dark to tell

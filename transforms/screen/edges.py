@@ -87,20 +87,27 @@ def _far_end(lines: Lines, start: int, stop: int, cell: int, text_ends: bool) ->
     """Walk outwards from inside the patch [start, stop) to the first line that is not tissue."""
     activity, length = lines.activity, len(lines.activity)
     first = max(stop - max((stop - start) // 4, cell), 4)
-    here = activity[first:]
+    here, level, level_before = activity[first:], lines.level[first:], lines.level[first - 2 : -2]
     before = np.minimum(activity[first - 4 : -4], activity[first - 3 : -3])
     position = np.arange(first, length)
     # Well inside the patch only a gap counts; a bright line there is a caliper or a colour box.
-    gap = (here < 0.1 * before) & (lines.level[first:] < 100)
+    gap = (here < 0.1 * before) & (level < 100)
     at_rim = position >= stop - 2 * cell
     # JPEG leaves ripples in the margin, so a lesser fall counts where the brightness steps down as well.
-    darkens = (lines.level[first:] < 0.7 * lines.level[first - 2 : -2] - 6) & (position >= stop - 4 * cell)
-    falls = (before > lines.faintest) & (gap | (at_rim & (here < 0.4 * before)) | (darkens & (here < 0.65 * before)))
+    darkens = (level < 0.7 * level_before - 6) & (position >= stop - 4 * cell)
+    drops = (at_rim & (here < 0.4 * before)) | (darkens & (here < 0.65 * before))
+    # Dark tissue dwindles fast without ending, but then its brightness makes no step.
+    steps = np.abs(level - level_before) > 0.6 + 0.3 * level_before
+    falls = (before > lines.faintest) & (gap | (drops & (steps | (before > lines.faintest + 1))))
     ends = falls | (at_rim & (here < _STILL))
+    # A bright line with tissue behind it is drawn on the view.
+    behind = activity[np.minimum(position + 3, length - 1)]
+    ends &= (level < level_before + 40) | (behind <= 0.75 * before)
     if text_ends:
         ends |= (position >= stop + 2 * cell) & lines.has_glyph[first:]
     if not ends.any():
         return Edge(length, False, length)
     end = first + int(ends.argmax())
     marks = np.flatnonzero(lines.has_glyph[end:] | (np.abs(lines.level[end:] - lines.level[end]) > 12))
-    return Edge(end, bool(falls[end - first]), end + int(marks[0]) if len(marks) else length)
+    sharp = bool(falls[end - first] and before[end - first] > 0.5 * activity[max(end - 10, 0)])
+    return Edge(end, sharp, end + int(marks[0]) if len(marks) else length)

@@ -35,7 +35,7 @@ def find_views(picture: np.ndarray, may_be_dual: bool = True) -> list[Region]:
         return [Region(0, 0, width, height)]
 
     found = [(edges, patch) for edges, patch in found if _area(edges.box) >= _MIN_SECOND_VIEW * largest]
-    views = [_with_shadows(edges, height, width) if len(found) == 1 else edges.box for edges, _ in found]
+    views = [_with_shadows(edges, picture) if len(found) == 1 else edges.box for edges, _ in found]
     if may_be_dual and len(views) == 1 and len(halves := split_dual(picture, views[0])) == 2:
         return halves
     views = [replace(view, inside=sector_inside(picture, view, p)) for view, (_, p) in zip(views, found, strict=True)]
@@ -67,10 +67,10 @@ def _are_one_view(a: Edges, b: Edges) -> bool:
     return False
 
 
-def _with_shadows(edges: Edges, height: int, width: int) -> Region:
+def _with_shadows(edges: Edges, picture: np.ndarray) -> Region:
     """Take in the black beyond fading sides: all of it, if the picture starts at the skin and so has no screen."""
     left, top, right, bottom = edges.left, edges.top, edges.right, edges.bottom
-    box = edges.box
+    box, (height, width) = edges.box, picture.shape
     if top.position <= 0.02 * height:
         return Region(
             0 if not left.sharp and left.blank_to == 0 else box.left,
@@ -80,6 +80,11 @@ def _with_shadows(edges: Edges, height: int, width: int) -> Region:
         )
     if bottom.sharp:
         return box
+    # Most scanners draw the darkest tissue a shade off the margin, which shows where it ends.
+    levels = picture[box.bottom - 1 : bottom.blank_to + 1, box.left : box.right : 8].mean(axis=1)
+    steps = np.flatnonzero(np.abs(np.diff(levels)) > 0.7)
+    if len(steps):
+        return replace(box, bottom=box.bottom + int(steps[0]))
     return replace(box, bottom=max(box.bottom, min(bottom.blank_to - 4, box.bottom + int(_SHADOW * box.height))))
 
 
