@@ -18,6 +18,16 @@ _CORNERS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1",
 #: Scanners overrun the picture by a pixel or so. More means that it was resized or cropped afterwards.
 _MAX_OVERRUN = 8
 _MIN_SIDE = 8
+#: How ITK weighs these depends on the file's class.
+_PLACEMENT_TAGS = (
+    "PixelSpacing",
+    "NominalScannedPixelSpacing",
+    "SpacingBetweenSlices",
+    "ImagePositionPatient",
+    "ImageOrientationPatient",
+    "SharedFunctionalGroupsSequence",
+    "PerFrameFunctionalGroupsSequence",
+)
 #: Still and cine, current and retired.
 _PLAIN_ULTRASOUND = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("6.1", "3.1", "6", "3"))
 
@@ -98,7 +108,7 @@ def _numbers(dataset: Dataset, name: str, count: int) -> list[float] | None:
 
 def itk_affine(header: Dataset, path: Path) -> np.ndarray:
     """Voxel to RAS as ITK has it. ITK ignores the ultrasound regions."""
-    if header.get("SOPClassUID") not in _PLAIN_ULTRASOUND:
+    if header.get("SOPClassUID") not in _PLAIN_ULTRASOUND and any(tag in header for tag in _PLACEMENT_TAGS):
         from busnet.transforms.reading.volumes import dicom_affine
 
         return dicom_affine(path)

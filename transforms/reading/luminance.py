@@ -29,7 +29,7 @@ def stack_luminance(frames: Callable[[], Iterable[np.ndarray]], shape: Shape, bi
             frame = to_8_bits(_without_alpha(frame))
         grey = _grey(frame)
         if shape[0] == 1:
-            return np.require(grey, requirements="CW")[None]
+            return np.require(grey, requirements=["C", "W"])[None]
         pixels[count] = grey
         count += 1
         if count == shape[0]:

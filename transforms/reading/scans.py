@@ -39,7 +39,7 @@ def scan_from_array(array: ArrayLike, mm_per_pixel: float | Sequence[float] | No
         raise ScanError(f"an array of shape {values.shape} is not (H, W), (H, W, 3 or 4), (F, H, W) or (F, H, W, 3)")
     shape = checked_shape(*frames.shape[:3])
     if frames.ndim == 3 and frames.dtype == np.uint8:
-        pixels = np.require(frames, requirements="CW")
+        pixels = np.require(frames, requirements=["C", "W"])
     else:
         pixels = stack_luminance(lambda: frames, shape)
     return with_spacing(Scan(pixels), mm_per_pixel)

@@ -186,6 +186,7 @@ def test_pixel_aspect_without_millimetres(tmp_path):
     [
         {"mm_per_pixel": (0.1, 0.2)},
         {"PixelSpacing": [0.2, 0.3]},
+        {"SOPClassUID": uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage},
         {"PixelSpacing": [0.2, 0.3], "SOPClassUID": uid.SecondaryCaptureImageStorage},
         {"ImagePositionPatient": [1, 2, 3], "ImageOrientationPatient": [0, 0.6, 0.8, 1, 0, 0]},
     ],
