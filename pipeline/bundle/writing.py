@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
-from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.atomic import atomic_path, copy_atomically
+from busnet.pipeline.bundle.location import WEIGHTS
 
-CONFIGS = ("metadata", "inference", "train", "evaluate", "multi_gpu_train")
+CONFIGS = ("metadata", "inference", "train", "evaluate", "multi_gpu_train", "paper", "paper_protocol")
 
 
 def read_config(bundle: Path, name: str) -> dict[str, Any]:
@@ -25,5 +25,10 @@ def update_config(bundle: Path, name: str, /, **values: Any) -> None:
 def copy_bundle(source: Path, target: Path) -> None:
     """Copy what defines a bundle: not its weights, nor anything about the scans that it was trained on."""
     for part in ("LICENSE", "docs/README.md", "configs/logging.conf", *(f"configs/{name}.json" for name in CONFIGS)):
-        with atomic_path(target / part) as draft:
-            shutil.copyfile(source / part, draft)
+        copy_atomically(source / part, target / part)
+
+
+def copy_trained_bundle(source: Path, target: Path) -> None:
+    """The weights come last, so a copy that has them is whole."""
+    copy_bundle(source, target)
+    copy_atomically(source / WEIGHTS, target / WEIGHTS)

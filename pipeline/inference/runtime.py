@@ -20,6 +20,7 @@ import torch
 from torch import nn
 
 from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.cache import cache_folder
 
 #: Converted networks kept on disk, the most recently used first. They hold weights and no scan.
 CACHED_NETWORKS = 8
@@ -32,10 +33,6 @@ def _openvino() -> ModuleType:
     import openvino
 
     return openvino
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "busnet")
 
 
 class CompiledNetwork:

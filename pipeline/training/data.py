@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -30,21 +28,22 @@ class SplitCases:
     ) -> None:
         if not dataset_dir:
             raise DatasetError("Say where the outlined scans are, with --dataset_dir DIR.")
-        inventory = check_dataset(dataset_dir if isinstance(dataset_dir, list | tuple) else str(dataset_dir))
-        if rank() == 0:
-            logger.info(inventory.describe())
-        self.cases = assign_splits(inventory.cases, seed=seed, fold=fold, folds=folds)
+        cases = _checked(dataset_dir if isinstance(dataset_dir, list | tuple) else str(dataset_dir))
+        self.cases = assign_splits(cases, seed=seed, fold=fold, folds=folds)
 
     def items(self, split: str) -> list[dict[str, Any]]:
-        return [{**case.as_item(), "case": case} for case in self.cases if case.split == split]
+        return _items(case for case in self.cases if case.split == split)
 
 
-def case_of(item: Item, split: Any) -> Case:
-    """The case behind an item. MONAI Label's items have only an image and a label."""
-    if "case" in item:
-        return replace(item["case"], split=split)
-    image = Path(item["image"])
-    return Case(image, (Path(item["label"]),), source="", patient=image.name, split=split)
+def _checked(sources: Any) -> list[Case]:
+    inventory = check_dataset(sources)
+    if rank() == 0:
+        logger.info(inventory.describe(limit=5))
+    return inventory.cases
+
+
+def _items(cases: Iterable[Case]) -> list[dict[str, Any]]:
+    return [{**case.as_item(), "case": case} for case in cases]
 
 
 class OnlyPixelsd(MapTransform):
@@ -63,6 +62,8 @@ def cached_dataset(
     """
     if not data:
         raise DatasetError("Training needs at least two outlined scans: one to learn from, and one to validate on.")
+    if "case" not in data[0]:  # MONAI Label's own list, which has only images and labels.
+        data = _items(_checked(data))
     if len(data) <= memory_limit:
         return CacheDataset(data, transform, num_workers=torch.get_num_threads(), progress=False, copy_cache=False)
     return PersistentDataset(data, transform, disk_cache) if disk_cache else Dataset(data, transform)

@@ -15,15 +15,12 @@ from torch import nn
 from busnet.networks import load_pretrained_encoder
 from busnet.pipeline.bundle.location import WEIGHTS
 from busnet.pipeline.bundle.weights import load_weights
+from busnet.pipeline.errors import TrainingStopped
 from busnet.pipeline.training.ranks import from_all_ranks, share_buffers
 
 STARTS = ("bundle", "imagenet", "random")
 #: Each pretrained stage learns this much slower than the next deeper one, and the deepest than the decoder.
 STAGE_SLOWDOWN, ENCODER_SLOWDOWN = 0.6, 0.3
-
-
-class TrainingStopped(RuntimeError):
-    """Training cannot go on. The message says why, and what was kept."""
 
 
 def starting_network(

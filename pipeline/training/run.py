@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import logging
-import shutil
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.atomic import copy_atomically
 from busnet.pipeline.bundle.location import WEIGHTS, is_served
 from busnet.pipeline.bundle.weights import load_weights
 from busnet.pipeline.bundle.writing import read_config, update_config
 from busnet.pipeline.hardware import keep_freed_memory
 from busnet.pipeline.training.checkpoints import Checkpoints
-from busnet.pipeline.training.data import case_of
 from busnet.pipeline.training.monitoring import describe_figures
 from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
-from busnet.pipeline.training.optimisation import TrainingStopped
+from busnet.pipeline.errors import TrainingStopped
 from busnet.pipeline.training.ranks import from_all_ranks, rank
-from busnet.pipeline.training.run_folder import RunFolder
+from busnet.pipeline.training.run_folder import RunFolder, timestamp
 from busnet.pipeline.training.validation import ValidationScores
 
 logger = logging.getLogger(__name__)
@@ -63,7 +60,9 @@ class TrainingRun:
             ) from None
 
     def _train(self) -> None:
-        cases = {item["image"]: case_of(item, split) for split, items in self.items.items() for item in items}
+        cases = {
+            item["image"]: replace(item["case"], split=split) for split, items in self.items.items() for item in items
+        }
         self.folder.begin(list(cases.values()), self.decision)
         state = self.trainer.state
         self._say(f"The run is in {self.folder.path}")
@@ -108,10 +107,9 @@ class TrainingRun:
         if not self.fine_tuning:
             return
         served = self.folder.source / WEIGHTS
-        previous = served.with_name(f"model_before_{time.strftime('%Y-%m-%d_%H%M%S')}.pt")
-        for source, target in ((served, previous), (self.folder.path / WEIGHTS, served)):
-            with atomic_path(target) as draft:
-                shutil.copyfile(source, draft)
+        previous = served.with_name(f"model_before_{timestamp()}.pt")
+        copy_atomically(served, previous)
+        copy_atomically(self.folder.path / WEIGHTS, served)
         self._say(f"MONAI Label now serves these weights. The previous ones are in {previous}")
 
     def _say(self, message: str) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import logging
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from itertools import count
 from pathlib import Path
@@ -16,42 +16,53 @@ from busnet.pipeline.atomic import atomic_path
 from busnet.pipeline.bundle.location import is_served, running_workflow
 from busnet.pipeline.bundle.writing import copy_bundle, read_config, update_config
 from busnet.pipeline.datasets import Case, write_cases
+from busnet.pipeline.datasets.cases_table import list_table
+from busnet.pipeline.datasets.tables import read_table
 from busnet.pipeline.training.ranks import from_all_ranks, rank
 
-logger = logging.getLogger(__name__)
+CHECKPOINT, RESUME_CONFIG = Path("checkpoints", "last.pt"), Path("configs", "resume.json")
+SPLITS, RECORD = Path("splits.csv"), Path("training.json")
 
-CHECKPOINT, RESUME_CONFIG, SPLITS = Path("checkpoints", "last.pt"), Path("configs", "resume.json"), Path("splits.csv")
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%d_%H%M%S")
+
+
+def default_output_dir(bundle_root: str) -> str:
+    return str(Path(bundle_root if is_served(bundle_root) else "", "runs", timestamp()))
+
+
+def reserve_folder(wanted: Path) -> Path:
+    """`wanted` if it is new or empty, else a new folder inside it. No two runs get the same one."""
+    wanted.mkdir(parents=True, exist_ok=True)
+    for attempt in count():
+        folder = wanted / f"{timestamp()}{f'_{attempt}' if attempt > 1 else ''}" if attempt else wanted
+        if not folder.exists() or not any(folder.iterdir()):
+            with suppress(FileExistsError):
+                (folder / "configs").mkdir(parents=True)
+                break
+    return folder
+
+
+def trained_on(bundle: Path) -> set[Path]:
+    """The scans that a run, or any fold in it, learned from."""
+    tables = [*bundle.glob(SPLITS.name), *bundle.glob(f"fold_*/{SPLITS.name}")]
+    cases = [case for table in tables for case in list_table(table, read_table(table), "").cases]
+    return {case.image.resolve() for case in cases if case.split == "train"}
 
 
 class RunFolder:
-    """`output_dir` if it is new or empty, else a new folder inside it. With `resume`, the run in `output_dir`."""
+    """Where a run writes: see `reserve_folder`. With `resume` or `exact`, it is `output_dir` itself."""
 
-    def __init__(self, output_dir: str | None, bundle_root: str, resume: bool = False) -> None:
-        self.source = Path(bundle_root)
-        if resume and not (output_dir and Path(str(output_dir), RESUME_CONFIG).is_file()):
-            raise ValueError(f"There is no run to resume in {output_dir}. Give the run's own folder as output_dir.")
-        self.resume = resume
-        self.path = from_all_ranks(self._reserve(output_dir) if rank() == 0 else Path())[0].resolve()
+    def __init__(self, output_dir: str, bundle_root: str, resume: bool = False, exact: bool = False) -> None:
+        self.source, self.resume, wanted = Path(bundle_root), resume, Path(str(output_dir))
+        if resume and not (wanted / RESUME_CONFIG).is_file():
+            raise ValueError(f"There is no run to resume in {wanted}. Give the run's own folder as output_dir.")
+        own = wanted if resume or exact or rank() > 0 else reserve_folder(wanted)
+        self.path = from_all_ranks(own.resolve())[0]
         self.has_checkpoint = resume and (self.path / CHECKPOINT).is_file()
         workflow = running_workflow()
         self._config = deepcopy(workflow.parser.get()) if workflow else read_config(self.source, "train")
-
-    def _reserve(self, output_dir: str | None) -> Path:
-        if output_dir is None:
-            parent = self.source / "runs" if is_served(self.source) else Path("runs")
-        else:
-            parent = Path(str(output_dir))
-            parent.mkdir(parents=True, exist_ok=True)
-            if self.resume or not any(parent.iterdir()):
-                return parent
-        for attempt in count(1):
-            folder = parent / f"{time.strftime('%Y-%m-%d_%H%M%S')}{f'_{attempt}' if attempt > 1 else ''}"
-            try:
-                folder.mkdir(parents=True)
-            except FileExistsError:
-                continue
-            return folder
-        raise AssertionError
 
     def __truediv__(self, name: str | Path) -> str:
         return str(self.path / name)
@@ -64,13 +75,25 @@ class RunFolder:
         model = {name: self._config[name] for name in ("network_def", "window")}
         update_config(self.path, "train", **model)
         update_config(self.path, "inference", **model, decision=decision)
+        metadata = read_config(self.path, "metadata")
+        for side, name in (("inputs", "image"), ("outputs", "pred")):
+            metadata["network_data_format"][side][name]["spatial_shape"] = model["window"]
+        start = f"those of version {metadata['version']}" if self._config["start_from"] == "bundle" else None
+        origin = f"Trained on {sum(case.split == 'train' for case in cases)} scans, from {start or self._config['start_from'] + ' weights'}"
+        update_config(self.path, "metadata", **{**metadata, "data_source": origin})
+        card = self.path / "docs" / "README.md"
+        if not (text := card.read_text("utf-8")).startswith(">"):
+            note = "> These weights come from a user's own run. The figures and the command below are the shipped weights'."
+            card.write_text(f"{note}\n\n{text}", "utf-8")
         write_cases(cases, self.path / SPLITS)
-        resumed = {"bundle_root": self / "", "dataset_dir": self / SPLITS, "output_dir": self / "", "resume": True}
+
         config = {name: value for name, value in self._config.items() if name != "_meta_"}
+        config.update(bundle_root=str(self.source.resolve()), output_dir=self / "", resume=True, fold=None, folds=None)
+        config["dataset_dir"] = f"$str(@output_dir) + '/{SPLITS}'"
         with atomic_path(self.path / RESUME_CONFIG) as draft:
-            draft.write_text(json.dumps({**config, **resumed, "fold": None, "folds": None}, indent=2, default=str))
+            draft.write_text(json.dumps(config, indent=2, default=str))
 
     def end(self, record: Mapping[str, Any]) -> None:
-        with atomic_path(self.path / "training.json") as draft:
+        with atomic_path(self.path / RECORD) as draft:
             draft.write_text(json.dumps({"format": 1, **record}, indent=2))
         shutil.rmtree(self.path / "cache", ignore_errors=True)

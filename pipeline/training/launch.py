@@ -1,0 +1,93 @@
+"""Starting, resuming and cross-validating through the bundle's own configs."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+
+from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.bundle.location import WEIGHTS
+from busnet.pipeline.bundle.weights import read_checkpoint, save_atomically
+from busnet.pipeline.bundle.writing import copy_bundle, read_config, update_config
+from busnet.pipeline.training.monitoring import describe_figures
+from busnet.pipeline.training.run_folder import RECORD, RESUME_CONFIG, default_output_dir, reserve_folder
+
+PLAN = "cross_validation.json"
+
+
+def train(bundle: Path, overlays: Sequence[str], settings: Mapping[str, Any]) -> None:
+    """As ``python -m monai.bundle run training``, with the bundle's named `overlays` on ``train.json``."""
+    _run_workflow([bundle / "configs" / f"{name}.json" for name in ("train", *overlays)], settings)
+
+
+def resume(run: Path) -> None:
+    if (run / PLAN).is_file():
+        _run_folds(run)
+    elif (run / RESUME_CONFIG).is_file():
+        here = str(run.resolve())  # The folder may have been moved.
+        _run_workflow([run / RESUME_CONFIG], {"output_dir": here})
+    else:
+        raise ValueError(f"There is no run to resume in {run}. Give the folder that training named when it began.")
+
+
+def cross_validate(bundle: Path, overlays: Sequence[str], settings: Mapping[str, Any]) -> None:
+    """Train ``fold_0``, ``fold_1``, ... and make the folder that holds them a bundle of their ensemble."""
+    if settings["folds"] < 2:
+        raise ValueError("Cross-validation needs 2 or more folds.")
+    folder = reserve_folder(Path(settings.get("output_dir") or default_output_dir(str(bundle))))
+    plan = {"format": 1, "bundle": str(bundle), "overlays": list(overlays), "settings": dict(settings)}
+    with atomic_path(folder / PLAN) as draft:
+        draft.write_text(json.dumps(plan, indent=2))
+    _run_folds(folder)
+
+
+def _run_workflow(configs: Sequence[Path], settings: Mapping[str, Any]) -> None:
+    logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
+    workflow = ConfigWorkflow([str(config) for config in configs], workflow_type="train", **settings)
+    workflow.initialize()
+    workflow.run()
+    workflow.finalize()
+
+
+def _run_folds(folder: Path) -> None:
+    plan = json.loads((folder / PLAN).read_text())
+    folds = [folder.resolve() / f"fold_{n}" for n in range(plan["settings"]["folds"])]
+    for n, fold in enumerate(folds):
+        if (fold / RECORD).is_file():
+            continue
+        print(f"\nFold {n + 1} of {len(folds)}")
+        if (fold / RESUME_CONFIG).is_file():
+            resume(fold)
+        else:
+            settings = {**plan["settings"], "fold": n, "output_dir": str(fold), "folder#exact": True}
+            train(Path(plan["bundle"]), plan["overlays"], settings)
+    _join(folds, folder)
+
+    # The last epoch's figures: the best epoch was chosen on the very scans that it is scored on.
+    scores = [json.loads((fold / RECORD).read_text())["history"][-1] for fold in folds]
+    means = {name: fmean(each[name] for each in scores if name in each) for name in set().union(*scores)}
+    print("\nEach fold after its last epoch, on the patients that it held out:")
+    for name, figures in [*zip((fold.name for fold in folds), scores, strict=True), ("mean", means)]:
+        print(f"  {name:<8}{describe_figures(figures)}")
+    print(f"Use all folds together with: busnet segment SCANS -o OUT --model {folder}")
+
+
+def _join(folds: Sequence[Path], folder: Path) -> None:
+    configs = [read_config(fold, "inference") for fold in folds]
+    network = {"_target_": "busnet.networks.Ensemble", "members": [config["network_def"] for config in configs]}
+    decision = {name: fmean(config["decision"][name] for config in configs) for name in configs[0]["decision"]}
+    copy_bundle(folds[0], folder)
+    update_config(folder, "train", network_def=network)
+    update_config(folder, "inference", network_def=network, decision=decision)
+    weights = {
+        f"members.{n}.{name}": tensor
+        for n, fold in enumerate(folds)
+        for name, tensor in read_checkpoint(fold / WEIGHTS).items()
+    }
+    save_atomically(weights, folder / WEIGHTS)
