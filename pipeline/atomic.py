@@ -26,3 +26,9 @@ def atomic_path(target: Path) -> Iterator[Path]:
 def copy_atomically(source: Path, target: Path) -> None:
     with atomic_path(target) as draft:
         shutil.copyfile(source, draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what a killed process left half written in `folder` and the folders directly in it."""
+    for draft in (*folder.glob(".partial-*"), *folder.glob("*/.partial-*")):
+        draft.unlink()

@@ -18,9 +18,16 @@ def best_device() -> torch.device:
     return torch.device("cpu")
 
 
+def usable_device(device: torch.device | str) -> torch.device:
+    device = torch.device(device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"There is no {device}: this PyTorch sees {torch.cuda.device_count()} GPUs.")
+    return device
+
+
 def training_dtype(device: torch.device | str) -> torch.dtype:
     """bf16 where the hardware has it, fp16 on older GPUs, else fp32: emulated bf16 is many times slower."""
-    if torch.device(device).type == "cuda":
+    if usable_device(device).type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     capabilities = torch.cpu.get_capabilities()
     return torch.bfloat16 if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else torch.float32

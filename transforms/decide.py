@@ -15,15 +15,20 @@ from monai.transforms import MapTransform
 from busnet.transforms.planes import as_planes
 from busnet.transforms.scan import ScanError
 
+#: In logits: a plane's edge lies at least this far below its peak, and a second patch rises at least half as far.
+EDGE_DROP = 1.5
+#: A plane whose highest logit is below this holds nothing worth weighing.
+FAINTEST_PEAK = -4.0
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A connected patch of one plane, on the network's grid, whose probability passes the threshold."""
+    """A connected patch of one plane, on the network's grid, that may be a lesion."""
 
     plane: int
     left: int
     top: int
-    #: (height, width) logits less the threshold's, so that the edge lies at 0, with a margin around the patch.
+    #: (height, width) logits less the edge's, so that the edge lies at 0, with a margin around the patch.
     level: np.ndarray = field(repr=False)
     peak_logit: float
     confidence: float
@@ -39,7 +44,10 @@ def sigmoid(value: float) -> float:
 
 
 class DecideLesionsd(MapTransform):
-    """Find patches above `threshold` and mark those whose confidence reaches `min_confidence`.
+    """Find patches of high probability, and mark those whose confidence reaches `min_confidence`.
+
+    Patches end at the probability `threshold`, or lower where the plane's peak is faint: a doubtful lesion has the
+    right shape at a lower level, and a fixed threshold would outline only its core.
 
     A patch's confidence is ``sigmoid(slope * its highest logit + intercept)``; training fits both numbers on
     its validation scans. Reads ``placements``; adds ``candidates``, and ``uncertainty``, which is 1 when some
@@ -75,16 +83,19 @@ class DecideLesionsd(MapTransform):
         highest = logits.max()
         if not np.isfinite(highest):
             raise ScanError("the network's output is not a number, so its weights are damaged")
-        if highest <= self.edge_logit:
+        if highest < FAINTEST_PEAK:
             return []
-        level = logits - np.float32(self.edge_logit)
+        edge = min(self.edge_logit, float(highest) - EDGE_DROP)
+        level = logits - np.float32(edge)
         _, labels, boxes, _ = cv2.connectedComponentsWithStats((level > 0).view(np.uint8))
         candidates = []
         for label, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), start=1):
             left, top = max(x - 1, 0), max(y - 1, 0)
             box = np.s_[top : y + height + 1, left : x + width + 1]
             own = np.where(labels[box] == label, level[box], -np.abs(level[box]))
-            peak = float(own.max()) + self.edge_logit
+            if (rise := float(own.max())) < EDGE_DROP / 2:
+                continue
+            peak = edge + rise
             confidence = sigmoid(self.slope * peak + self.intercept)
             candidates.append(Candidate(index, left, top, own, peak, confidence, confidence >= self.min_confidence))
         return candidates

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.hardware import usable_device
 
 
 class WeightsError(ValueError):
@@ -45,7 +46,7 @@ def read_weights(path: Path, network: nn.Module) -> Mapping[str, torch.Tensor]:
 
 def load_weights(network: nn.Module, path: str | Path, device: torch.device | str = "cpu") -> nn.Module:
     network.load_state_dict(read_weights(Path(path), network))
-    return network.to(device).eval()
+    return network.to(usable_device(device)).eval()
 
 
 def save_atomically(content: Any, path: Path) -> None:

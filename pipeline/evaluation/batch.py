@@ -24,7 +24,7 @@ SPLITS = ("train", "val", "test", "all")
 def cases_to_score(
     dataset_dir: str | Path | Sequence[str | Path] | None, split: str | None, bundle_root: str
 ) -> list[Case]:
-    """The cases of `split`. By default, the most held-out ones: test, else val, else all that the model has not seen."""
+    """The cases of `split`. By default: test, else val, else all, without the patients that the model has seen."""
     if not dataset_dir:
         raise DatasetError("Say where the outlined scans are, with --dataset_dir DIR.")
     if split not in (None, *SPLITS):

@@ -27,7 +27,7 @@ CACHED_NETWORKS = 8
 
 
 @cache
-def _openvino() -> ModuleType:
+def import_openvino() -> ModuleType:
     # Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -42,7 +42,7 @@ class CompiledNetwork:
     """
 
     def __init__(self, network: nn.Module, window: tuple[int, ...]) -> None:
-        self._core = _openvino().Core()
+        self._core = import_openvino().Core()
         self._model = self._converted(network, window)
         self._compiled: dict[bool, Any] = {}
         self._idle_requests: dict[bool, list[Any]] = {False: [], True: []}
@@ -70,7 +70,7 @@ class CompiledNetwork:
         return self._core.compile_model(self._model, "CPU", settings)
 
     def _converted(self, network: nn.Module, window: tuple[int, ...]) -> Any:
-        openvino = _openvino()
+        openvino = import_openvino()
         graph = cache_folder() / f"{_digest(network, window, openvino.get_version())}.xml"
         weights = graph.with_suffix(".bin")
         with suppress(OSError, RuntimeError):  # Not cached yet, or damaged.

@@ -75,8 +75,8 @@ def _check_studies(studies: Path) -> None:
     listed = [path for path in scans if path.name.endswith(tuple(_endings()))]
     if shared := [stem for stem, count in Counter(map(scan_stem, listed)).items() if count > 1]:
         raise ValueError(
-            f"MONAI Label would give one label to scans whose names differ only in the ending: {', '.join(shared[:5])}. "
-            "Rename them."
+            "MONAI Label would give one label to scans whose names differ only in the ending. "
+            f"Rename them: {', '.join(shared[:5])}"
         )
     if len(listed) < len(scans):
         print(f"MONAI Label will not list {len(scans) - len(listed)} scans without a usual ending, such as .dcm.")

@@ -47,6 +47,10 @@ class Checkpoints:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, trainer: Any) -> None:
+        if self.evaluator.state.epoch != trainer.state.epoch:
+            if trainer.state.epoch < trainer.state.max_epochs:
+                return
+            self.evaluator.run(trainer.state.epoch)  # The last epoch counts, whatever val_interval is.
         self.history.append({"epoch": trainer.state.epoch, **self.evaluator.state.metrics})
         if self.out_of_patience:
             trainer.terminate()

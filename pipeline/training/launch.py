@@ -14,7 +14,7 @@ from monai.bundle import ConfigWorkflow
 from busnet.pipeline.atomic import atomic_path
 from busnet.pipeline.bundle.location import WEIGHTS
 from busnet.pipeline.bundle.weights import read_checkpoint, save_atomically
-from busnet.pipeline.bundle.writing import copy_bundle, read_config, update_config
+from busnet.pipeline.bundle.writing import copy_bundle, read_config, set_model
 from busnet.pipeline.training.monitoring import describe_figures
 from busnet.pipeline.training.run_folder import RECORD, RESUME_CONFIG, default_output_dir, reserve_folder
 
@@ -30,8 +30,7 @@ def resume(run: Path) -> None:
     if (run / PLAN).is_file():
         _run_folds(run)
     elif (run / RESUME_CONFIG).is_file():
-        here = str(run.resolve())  # The folder may have been moved.
-        _run_workflow([run / RESUME_CONFIG], {"output_dir": here})
+        _run_workflow([run / RESUME_CONFIG], {"output_dir": str(run.resolve())})  # It may have been moved.
     else:
         raise ValueError(f"There is no run to resume in {run}. Give the folder that training named when it began.")
 
@@ -83,8 +82,7 @@ def _join(folds: Sequence[Path], folder: Path) -> None:
     network = {"_target_": "busnet.networks.Ensemble", "members": [config["network_def"] for config in configs]}
     decision = {name: fmean(config["decision"][name] for config in configs) for name in configs[0]["decision"]}
     copy_bundle(folds[0], folder)
-    update_config(folder, "train", network_def=network)
-    update_config(folder, "inference", network_def=network, decision=decision)
+    set_model(folder, network, configs[0]["window"], decision)
     weights = {
         f"members.{n}.{name}": tensor
         for n, fold in enumerate(folds)

@@ -52,6 +52,8 @@ class Progress:
         self._bar.update()
 
     def _report(self, engine: Any) -> None:
+        if self.evaluator.state.epoch != engine.state.epoch:
+            return
         figures = describe_figures(self.evaluator.state.metrics)
         with self._bar.external_write_mode():
             # MONAI Label's clients read their progress from "Epoch: n/m".

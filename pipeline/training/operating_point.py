@@ -9,10 +9,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-#: Marks every patch above the threshold; for weights that have not been calibrated.
-NEUTRAL_DECISION = {"threshold": 0.5, "min_confidence": 0.5, "slope": 1.0, "intercept": 0.0}
-#: With fewer true or false patches than this, a fit would be noise.
-FEWEST_PATCHES = 10
+from busnet.transforms.decide import FAINTEST_PEAK
+
+#: For weights that have not been calibrated.
+NEUTRAL_DECISION = {"threshold": 0.4, "min_confidence": 0.25, "slope": 1.0, "intercept": 0.0}
+#: With fewer true patches, false patches or normal scans than this, a fit would be noise.
+FEWEST = 10
 #: A missed lesion counts as much as this many normal scans with a mark, each as a share of its kind.
 MISS_COST = 3
 
@@ -20,7 +22,7 @@ MISS_COST = 3
 def fit_decision(rows: Sequence[Mapping[str, Any]], current: Mapping[str, float]) -> dict[str, float]:
     """`DecideLesionsd`'s settings for the validation `rows`, or `current` where they are too few to tell."""
     peaks, true = np.array([peak for row in rows for peak in row["peaks"]], float).reshape(-1, 2).T
-    if min(true.sum(), (1 - true).sum()) < FEWEST_PATCHES:
+    if min(true.sum(), (1 - true).sum(), sum(not row["has_lesion"] for row in rows)) < FEWEST:
         return dict(current)
     slope, intercept = _platt(peaks, true)
     if slope <= 0:
@@ -45,8 +47,6 @@ def _best_cut(rows: Sequence[Mapping[str, Any]]) -> float:
     """The peak logit that best parts found lesions from marks on normal scans, with each scan's step smoothed."""
     found = [max((peak for peak, true in row["peaks"] if true), default=-np.inf) for row in rows if row["has_lesion"]]
     alarms = [max((peak for peak, _ in row["peaks"]), default=-np.inf) for row in rows if not row["has_lesion"]]
-    if not alarms:
-        return 0.0
-    cuts = np.linspace(0, 12, 121)[:, None]
+    cuts = np.arange(FAINTEST_PEAK, 12, 0.1)[:, None]
     cost = MISS_COST * expit(2 * (cuts - found)).mean(1) + expit(2 * (alarms - cuts)).mean(1)
     return float(cuts[cost.argmin(), 0])

@@ -16,6 +16,7 @@ from busnet.networks import load_pretrained_encoder
 from busnet.pipeline.bundle.location import WEIGHTS
 from busnet.pipeline.bundle.weights import load_weights
 from busnet.pipeline.errors import TrainingStopped
+from busnet.pipeline.hardware import usable_device
 from busnet.pipeline.training.ranks import from_all_ranks, share_buffers
 
 STARTS = ("bundle", "imagenet", "random")
@@ -32,7 +33,7 @@ def starting_network(
         load_weights(network, Path(bundle_root, WEIGHTS))
     if start_from == "imagenet" and not resumed:
         load_pretrained_encoder(network, encoder_weights)
-    return network.to(device, memory_format=torch.channels_last)
+    return network.to(usable_device(device), memory_format=torch.channels_last)
 
 
 def layerwise_adamw(

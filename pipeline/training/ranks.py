@@ -33,11 +33,12 @@ def share_buffers(network: nn.Module) -> None:
         distributed.broadcast(buffer, 0)
 
 
-def join_ranks(device: torch.device) -> None:
-    if device.type == "cuda":
+def join_ranks(device: torch.device | str) -> None:
+    on_gpu = torch.device(device).type == "cuda"
+    if on_gpu:
         torch.cuda.set_device(device)
     if not distributed.is_initialized():
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        distributed.init_process_group("nccl" if on_gpu else "gloo")
 
 
 def leave_ranks() -> None:
@@ -45,5 +46,5 @@ def leave_ranks() -> None:
     distributed.destroy_process_group()
 
 
-def across_ranks(network: nn.Module, device: torch.device) -> nn.Module:
-    return DistributedDataParallel(network, device_ids=[device] if device.type == "cuda" else None)
+def across_ranks(network: nn.Module, device: torch.device | str) -> nn.Module:
+    return DistributedDataParallel(network, device_ids=[device] if torch.device(device).type == "cuda" else None)

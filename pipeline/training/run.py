@@ -12,11 +12,11 @@ from busnet.pipeline.atomic import copy_atomically
 from busnet.pipeline.bundle.location import WEIGHTS, is_served
 from busnet.pipeline.bundle.weights import load_weights
 from busnet.pipeline.bundle.writing import read_config, update_config
+from busnet.pipeline.errors import TrainingStopped
 from busnet.pipeline.hardware import keep_freed_memory
 from busnet.pipeline.training.checkpoints import Checkpoints
 from busnet.pipeline.training.monitoring import describe_figures
 from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
-from busnet.pipeline.errors import TrainingStopped
 from busnet.pipeline.training.ranks import from_all_ranks, rank
 from busnet.pipeline.training.run_folder import RunFolder, timestamp
 from busnet.pipeline.training.validation import ValidationScores

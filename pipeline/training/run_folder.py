@@ -12,9 +12,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from busnet.pipeline.atomic import atomic_path
+from busnet.pipeline.atomic import atomic_path, remove_drafts
 from busnet.pipeline.bundle.location import is_served, running_workflow
-from busnet.pipeline.bundle.writing import copy_bundle, read_config, update_config
+from busnet.pipeline.bundle.writing import copy_bundle, mark_as_users_own, read_config, set_model
 from busnet.pipeline.datasets import Case, write_cases
 from busnet.pipeline.datasets.cases_table import list_table
 from busnet.pipeline.datasets.tables import read_table
@@ -44,6 +44,11 @@ def reserve_folder(wanted: Path) -> Path:
     return folder
 
 
+def resumed_root(output_dir: str, source: str) -> str:
+    """With a checkpoint, a run needs nothing more from the bundle that it began with, which may be gone."""
+    return str(Path(output_dir).resolve()) if Path(output_dir, CHECKPOINT).is_file() else source
+
+
 def trained_on(bundle: Path) -> set[Path]:
     """The scans that a run, or any fold in it, learned from."""
     tables = [*bundle.glob(SPLITS.name), *bundle.glob(f"fold_*/{SPLITS.name}")]
@@ -69,26 +74,21 @@ class RunFolder:
 
     def begin(self, cases: Sequence[Case], decision: Mapping[str, float]) -> None:
         """Write everything but the weights: the bundle with this run's network, the splits, and how to resume."""
-        if rank() > 0 or self.resume:
+        if rank() > 0:
+            return
+        remove_drafts(self.path)
+        if self.resume:
             return
         copy_bundle(self.source, self.path)
-        model = {name: self._config[name] for name in ("network_def", "window")}
-        update_config(self.path, "train", **model)
-        update_config(self.path, "inference", **model, decision=decision)
-        metadata = read_config(self.path, "metadata")
-        for side, name in (("inputs", "image"), ("outputs", "pred")):
-            metadata["network_data_format"][side][name]["spatial_shape"] = model["window"]
-        start = f"those of version {metadata['version']}" if self._config["start_from"] == "bundle" else None
-        origin = f"Trained on {sum(case.split == 'train' for case in cases)} scans, from {start or self._config['start_from'] + ' weights'}"
-        update_config(self.path, "metadata", **{**metadata, "data_source": origin})
-        card = self.path / "docs" / "README.md"
-        if not (text := card.read_text("utf-8")).startswith(">"):
-            note = "> These weights come from a user's own run. The figures and the command below are the shipped weights'."
-            card.write_text(f"{note}\n\n{text}", "utf-8")
+        network, window = self._config["network_def"], self._config["window"]
+        set_model(self.path, network, window, decision)
+        scans = sum(case.split == "train" for case in cases)
+        mark_as_users_own(self.path, f"{scans} of a user's scans, starting from {self._config['start_from']} weights")
         write_cases(cases, self.path / SPLITS)
 
         config = {name: value for name, value in self._config.items() if name != "_meta_"}
-        config.update(bundle_root=str(self.source.resolve()), output_dir=self / "", resume=True, fold=None, folds=None)
+        root = {"_target_": f"{__name__}.resumed_root", "output_dir": "@output_dir", "source": self.source.resolve()}
+        config.update(bundle_root=root, output_dir=self / "", resume=True, fold=None, folds=None)
         config["dataset_dir"] = f"$str(@output_dir) + '/{SPLITS}'"
         with atomic_path(self.path / RESUME_CONFIG) as draft:
             draft.write_text(json.dumps(config, indent=2, default=str))

@@ -1,0 +1,256 @@
+"""Times BUS-Net beside stock MONAI, taking turns in one run: `make bench`, on an idle machine.
+
+    python benchmarks/speed.py [--data CASES.csv] [--rounds 3] [PART ...]
+
+Without `--data`, the scans are synthetic phantoms. The parts are the functions named in `PARTS`.
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import stock
+import torch
+from ignite.engine import Events
+from monai.bundle import ConfigWorkflow
+from monai.losses import DiceCELoss
+
+from busnet.networks import BUSNet
+from busnet.pipeline import Segmenter
+from busnet.pipeline.bundle.location import WEIGHTS, shipped_bundle
+from busnet.pipeline.bundle.writing import copy_bundle, read_config, set_model
+from busnet.pipeline.datasets import check_dataset
+from busnet.pipeline.phantoms import write_phantoms
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from dicom_files import uid, write_dicom
+
+BUNDLE = shipped_bundle()
+#: Reports the command's own peak memory; a child of this large process would inherit its figure.
+MEASURED = "import os, subprocess, sys; c = subprocess.Popen(sys.argv[1:], stdout=2); _, s, u = os.wait4(c.pid, 0); print(u.ru_maxrss); sys.exit(s > 0)"
+
+
+class Bench:
+    def __init__(self, scratch, data, rounds):
+        self.scratch, self.rounds, self._numbers = scratch, rounds, count()
+        if data is None:
+            write_phantoms(data := scratch / "phantoms", 200)
+        cases = check_dataset(data).cases
+        self.cases = cases[:: max(1, len(cases) // 200)][:200]
+        self.stock_bundle, self.unet_bundle = scratch / "stock", scratch / "unet"
+        stock.write_bundle(self.stock_bundle, read_config(BUNDLE, "metadata"))
+        copy_bundle(BUNDLE, self.unet_bundle)
+        set_model(
+            self.unet_bundle,
+            {"_target_": "UNet", **stock.NETWORK},
+            stock.SIZE,
+            read_config(BUNDLE, "inference")["decision"],
+        )
+        shutil.copytree(self.stock_bundle / WEIGHTS.parent, self.unet_bundle / WEIGHTS.parent)
+
+    def new(self):
+        return self.scratch / f"folder{next(self._numbers)}"
+
+    def dataset(self, size):
+        """`size` scans as images/ beside masks/."""
+        folder = self.new()
+        for n, case in enumerate(islice(cycle(self.cases), size)):
+            for name, path in (("images", case.image), ("masks", case.masks[0])):
+                (folder / name).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / name / f"{n}{path.suffix}")
+        return folder
+
+    def command(self, *words):
+        """Seconds and peak megabytes of a fresh process."""
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", MEASURED, sys.executable, "-m", *map(str, words)], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return time.perf_counter() - start, int(done.stdout) / 1024
+
+    def segment(self, scans, *options):
+        return self.command("busnet.pipeline.cli", "segment", scans, "-o", self.new(), *options)
+
+    def bundle(self, root, scans):
+        config = root / "configs" / "inference.json"
+        return self.command(
+            "monai.bundle", "run", "--config_file", config, "--dataset_dir", scans, "--output_dir", self.new()
+        )
+
+    def in_turns(self, title, unit, contestants):
+        """Each contestant returns a time, or a time and megabytes. The first is the peer."""
+        results = {name: [] for name in contestants}
+        for _ in range(self.rounds):
+            for name, measure in contestants.items():
+                results[name].append(np.atleast_1d(measure()))
+        print(f"\n| {title} | {unit} (range) | peer / this | peak MB |\n|---|---|---|---|")
+        peer = None
+        for name, rounds in results.items():
+            times, *memory = np.transpose(rounds)
+            median = statistics.median(times)
+            peer = peer or median
+            megabytes = f"{memory[0].max():.0f}" if memory else ""
+            print(
+                f"| {name} | {median:.3g} ({min(times):.3g}-{max(times):.3g}) | {peer / median:.2f} | {megabytes} |",
+                flush=True,
+            )
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):
+        work(*arguments)
+    return time.perf_counter() - start
+
+
+def folder(bench):
+    one, many = (bench.dataset(size) / "images" for size in (1, 401))
+    doors = {
+        "stock MONAI bundle": lambda scans: bench.bundle(bench.stock_bundle, scans),
+        "`busnet segment --no-report`": lambda scans: bench.segment(scans, "--no-report"),
+        "our bundle's `run`": lambda scans: bench.bundle(BUNDLE, scans),
+        "the stock UNet in our runtime": lambda scans: bench.segment(
+            scans, "--no-report", "--model", bench.unet_bundle
+        ),
+    }
+    starts = {name: [] for name in doors}
+
+    def per_scan(name):
+        starts[name].append(doors[name](one))
+        total, memory = doors[name](many)
+        return 1000 * (total - starts[name][-1][0]) / 400, memory
+
+    print(
+        f"\nThe very first `busnet segment`, which converts the network: {doors['`busnet segment --no-report`'](one)[0]:.1f} s"
+    )
+    doors["the stock UNet in our runtime"](one)
+    bench.in_turns("a folder, file to mask", "ms a scan", {name: lambda name=name: per_scan(name) for name in doors})
+    bench.in_turns("one scan from a cold start", "s", {name: starts[name].pop for name in doors})
+
+
+def warm(bench):
+    paths = [case.image for case in bench.cases[::5]]
+    doors = {
+        "stock MONAI": stock.Pipeline().still,
+        "`Segmenter`": Segmenter(),
+        "the stock UNet in `Segmenter`": Segmenter(bench.unet_bundle),
+    }
+
+    def median_ms(door):
+        return 1000 * statistics.median(seconds(door, path) for path in paths)
+
+    bench.in_turns("one scan, warm", "ms", {name: lambda door=door: median_ms(door) for name, door in doors.items()})
+
+
+def cine(bench):
+    from busnet.pipeline.inference.batch import BatchSegmenter, scans_to_segment
+
+    picture = cv2.resize(cv2.imread(str(next(case.image for case in bench.cases if case.has_lesion)), 0), (920, 600))
+    frames = np.stack([picture[:, shift : shift + 800] for shift in range(120)])
+    path = write_dicom(bench.scratch / "cine.dcm", frames, syntax=uid.JPEGBaseline8Bit)
+    peer, segmenter = stock.Pipeline(), Segmenter()
+    segmenter(frames[:2])
+
+    def ours(output):
+        BatchSegmenter(scans_to_segment(path, output), segmenter.road, {}, output).run()
+
+    doors = {
+        "stock MONAI": lambda: seconds(peer.cine, path, bench.new()),
+        "BUS-Net": lambda: seconds(ours, bench.new()),
+    }
+    bench.in_turns("a 120-frame 800x600 JPEG cine, file to mask file", "s", doors)
+
+
+def training(bench):
+    data, steps = bench.dataset(200), 10
+    items = [{"image": case.image, "label": case.masks[0]} for case in bench.cases[: 8 * steps]]
+    loader, network = stock.training_loader(items, (224, 192)), BUSNet()
+    optimizer, loss = torch.optim.AdamW(network.parameters()), DiceCELoss(sigmoid=True)
+
+    def plain_epoch():
+        for batch in loader:
+            optimizer.zero_grad()
+            loss(network(batch["image"]), batch["label"]).backward()
+            optimizer.step()
+
+    # The plain loop goes first, in a process whose allocator we have not tuned.
+    plain = [seconds(plain_epoch) for _ in range(bench.rounds)]
+    settings = {"dataset_dir": str(data), "output_dir": str(bench.new()), "epochs": 1}
+    with contextlib.redirect_stdout(io.StringIO()):
+        workflow = ConfigWorkflow(
+            str(BUNDLE / "configs" / "train.json"), **settings, **{"train#trainer#epoch_length": steps * bench.rounds}
+        )
+        workflow.initialize()
+        trainer, stamps = workflow.trainer, []
+        for event in ("GET_BATCH_STARTED", "GET_BATCH_COMPLETED", "ITERATION_COMPLETED"):
+            trainer.add_event_handler(Events[event], lambda: stamps.append(time.perf_counter()))
+        workflow.run()
+    start, fetched, end = np.reshape(stamps, (-1, 3)).T
+    ours = (end - start).reshape(bench.rounds, steps).sum(1).tolist()
+    per_scan = 1000 / (8 * steps)
+    bench.in_turns(
+        "training BUSNet",
+        "ms a scan",
+        {"plain fp32 MONAI loop": lambda: plain.pop() * per_scan, "our bundle": lambda: ours.pop() * per_scan},
+    )
+    print(f"Preparing data takes {(fetched - start).sum() / (end - start).sum():.1%} of our training's time.")
+
+
+def scaling(bench):
+    print("\n| command | 200 scans: s, MB | 2,000 scans: s, MB |\n|---|---|---|")
+    sets = [bench.dataset(size) for size in (200, 2000)]
+    for data in sets:
+        (data / "dicom").mkdir()
+        for path in (data / "images").iterdir():
+            write_dicom(data / "dicom" / f"{path.stem}.dcm", cv2.imread(str(path), 0))
+    commands = {
+        "`busnet segment`, with the report": lambda data: bench.segment(data / "images"),
+        "`busnet segment --no-report --format seg,sr`": lambda data: bench.segment(
+            data / "dicom", "--no-report", "--format=seg,sr"
+        ),
+        "`busnet check`": lambda data: bench.command("busnet.pipeline.cli", "check", data),
+        "`busnet evaluate --no-report`": lambda data: bench.command(
+            "busnet.pipeline.cli", "evaluate", data, "-o", bench.new(), "--no-report"
+        ),
+    }
+    for name, command in commands.items():
+        print(f"| {name} |", *("{:.1f}, {:.0f} |".format(*command(data)) for data in sets), flush=True)
+
+
+#: Training is first because later parts tune this process's allocator, which would speed up its peer.
+PARTS = {part.__name__: part for part in (training, warm, cine, folder, scaling)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    processor = torch.cpu.get_capabilities()
+    print(
+        f"{processor['cpu_name']}, {torch.get_num_threads()} cores, {torch.backends.cpu.get_cpu_capability()}, "
+        f"bf16: {processor.get('avx512_bf16')}, {platform.system()}, PyTorch {torch.__version__}"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
+        bench = Bench(Path(scratch), arguments.data, arguments.rounds)
+        for name in arguments.parts or PARTS:
+            PARTS[name](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, logit
+
+from busnet.pipeline.training.loss import LesionLoss
+from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
+
+
+def test_the_loss_minds_a_miss_and_a_false_mark():
+    target = torch.zeros(2, 1, 96, 96)
+    target[0, :, 8:24, 8:24] = 1
+    right, loss = 20 * target - 10, LesionLoss()
+    false_mark = right.clone()
+    false_mark[1, :, 80:84, 80:84] = 5
+    assert loss(right, target) < 0.01
+    assert loss(false_mark, target) > 0.3
+    assert loss(torch.full_like(right, -10), target) > 1
+    assert loss(right[1:], target[1:]) < 0.01
+
+
+def test_confidence_recovers_a_known_law():
+    random = np.random.default_rng(0)
+    peaks = random.uniform(0, 12, 4000)
+    true = random.random(4000) < expit(0.8 * peaks - 4)
+    rows = [{"has_lesion": is_true, "peaks": [(peak, is_true)]} for peak, is_true in zip(peaks, true, strict=True)]
+    decision = fit_decision(rows, NEUTRAL_DECISION)
+    assert (decision["slope"], decision["intercept"]) == pytest.approx((0.8, -4), rel=0.1)
+    assert decision["min_confidence"] < 0.5, "a miss costs more than a false mark"
+
+
+def test_the_cut_falls_between_false_and_true_peaks():
+    rows = [{"has_lesion": true, "peaks": [(8.0 if true else 2.0, true)]} for true in (True, False) * 20]
+    decision = fit_decision(rows, NEUTRAL_DECISION)
+    assert 3 < (logit(decision["min_confidence"]) - decision["intercept"]) / decision["slope"] < 6
+    assert fit_decision(rows[:6], NEUTRAL_DECISION) == NEUTRAL_DECISION
