@@ -50,15 +50,9 @@ def _outline(candidate: Candidate, placement: Placement, plane_height: int) -> O
     left, top = math.floor(candidate.left * zoom_x), math.floor(candidate.top * zoom_y)
     right = min(math.ceil((candidate.left + width) * zoom_x), region.width)
     bottom = min(math.ceil((candidate.top + height) * zoom_y), region.height)
-    to_candidate = np.array(
-        [
-            [1 / zoom_x, 0, (left + 0.5) / zoom_x - 0.5 - candidate.left],
-            [0, 1 / zoom_y, (top + 0.5) / zoom_y - 0.5 - candidate.top],
-        ]
-    )
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    size = (right - left, bottom - top)
-    level = cv2.warpAffine(candidate.level, to_candidate, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    columns = (np.arange(left, right) + 0.5) / zoom_x - 0.5 - candidate.left
+    rows = (np.arange(top, bottom) + 0.5) / zoom_y - 0.5 - candidate.top
+    level = _rows_at(np.ascontiguousarray(_rows_at(candidate.level.T, columns).T), rows)
     marked = (level > 0).view(np.uint8)
     edges, _ = cv2.findContours(marked, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(marked, edges, -1, (1,), cv2.FILLED)
@@ -70,6 +64,16 @@ def _outline(candidate: Candidate, placement: Placement, plane_height: int) -> O
     tight = marked[y : y + height, x : x + width].astype(bool)
     position = region.left + left + x, region.top + top + y
     return Outline(placement.frame, *position, tight, candidate.confidence, region.mm_per_pixel)
+
+
+def _rows_at(level: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Linear interpolation. OpenCV 4, which MONAI Label needs, rounds positions, and would move edge pixels."""
+    positions = positions.clip(0, len(level) - 1)
+    above = positions.astype(np.intp)
+    rows = np.diff(level, axis=0, append=level[-1:])[above]
+    rows *= (positions - above).astype(np.float32)[:, None]
+    rows += level[above]
+    return rows
 
 
 def restore_probabilities(logits: np.ndarray, placements: Sequence[Placement], shape: Sequence[int]) -> np.ndarray:
