@@ -13,6 +13,7 @@ from busnet.pipeline.inference.segmentation import Segmentation
 from busnet.pipeline.measurement import outlines_of
 from busnet.pipeline.measurement.calipers import trace_contour
 from busnet.transforms.scan import Outline, Region
+from busnet.transforms.screen import without_writing
 
 MOST_FRAMES = 6
 _MOST_PIXELS = 360_000
@@ -59,7 +60,7 @@ def draw_views(segmentation: Segmentation, reference: np.ndarray | None = None) 
 def _view(segmentation: Segmentation, reference: np.ndarray | None, frame: int) -> View:
     scan, tissue = segmentation.scan, segmentation.tissue
     origin = min(region.left for region in tissue), min(region.top for region in tissue)
-    picture = _only_tissue(scan.pixels[frame], tissue, *origin)
+    picture = without_writing(_only_tissue(scan.pixels[frame], tissue, *origin), scan.pixels[frame])
     spacing = scan.mm_per_pixel or tissue[0].mm_per_pixel
     pixel_size = np.array([1, spacing[1] / spacing[0] if spacing else scan.pixel_aspect])
     scale = pixel_size * _LONGER_SIDE / (pixel_size * picture.shape[::-1]).max()

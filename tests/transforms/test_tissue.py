@@ -146,9 +146,25 @@ def test_real_scans_lose_no_lesion_pixel_alone_or_on_a_screen(shared_data):
 
 @pytest.mark.parametrize(
     ("name", "banner_end", "views"),
-    [("US1_UNCR", 104, None), ("gdcm-US-ALOKA-16", 24, 2), ("OBXXXX1A", 58, 1), ("US-YBR_FULL_422-EVRLE", 70, 1)],
+    [("US1_UNCR", 104, 2), ("gdcm-US-ALOKA-16", 24, 2), ("OBXXXX1A", 58, 1), ("US-YBR_FULL_422-EVRLE", 70, 1)],
 )
 def test_real_screens_lose_their_banner_without_help_from_the_regions(shared_data, name, banner_end, views):
     tissue = find_tissue(replace(read_scan(shared_data / "dicom" / f"{name}.dcm"), regions=()))
     assert min(found.top for found in tissue) >= banner_end
-    assert views in (None, len(tissue))
+    assert len(tissue) == views
+
+
+def test_views_whose_colour_boxes_meet_are_split_and_one_view_with_such_boxes_is_not():
+    for pair, count in ((np.hstack([TISSUE, OTHER]), 2), (cv2.resize(TISSUE, (2 * WIDTH, HEIGHT)), 1)):
+        cv2.rectangle(pair, (100, 70), (WIDTH - 2, 270), 255)
+        cv2.rectangle(pair, (WIDTH, 70), (700, 270), 255)
+        assert len(boxes(pair)) == count
+
+
+@given(SEEDS)
+def test_a_blank_screen_has_no_tissue(seed):
+    assert not covered(pasted(0 * TISSUE, seed)[0]).any()
+
+
+def test_tissue_too_smooth_to_show_speckle_is_kept():
+    assert covered(cv2.GaussianBlur(TISSUE, (0, 0), 25)).all()

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from busnet.transforms.scan import Region
+from busnet.transforms.screen.speckle import GLYPH_STEP
 
 _MIN_WIDTH = 200
 _BANDS = 4
@@ -22,7 +23,8 @@ def split_dual(picture: np.ndarray, view: Region) -> list[Region]:
     middle, reach = (view.left + view.right) // 2, max(view.width // 25, 24)
     start = middle - reach
     strip = np.ascontiguousarray(picture[view.top : view.bottom : max(2, view.height // 128), start : middle + reach])
-    divide = _gap(strip) or _seam(strip, max(view.width // 100, 4))
+    tolerance = max(view.width // 100, 4)
+    divide = _gap(strip) or _seam(strip, tolerance) or _seam_between_boxes(strip, tolerance)
     if divide is None:
         return [view]
     return [replace(view, right=start + divide[0]), replace(view, left=start + divide[1])]
@@ -51,6 +53,13 @@ def _seam(strip: np.ndarray, tolerance: int) -> tuple[int, int] | None:
     # Where a line divides two views, all `_LAG` pairs that straddle it differ, and not only the two that touch it.
     straddling = cv2.erode(_unlikeness(strip, _LAG)[None], np.ones((1, _LAG), np.uint8), anchor=(0, 0))[0]
     return (best + 1, best + 1) if straddling[max(best - _LAG, 0) : best + 1].max() > _SEAM_RATIO else None
+
+
+def _seam_between_boxes(strip: np.ndarray, tolerance: int) -> tuple[int, int] | None:
+    """Where the views' colour boxes meet, their sides hide the seam. It shows above and below them."""
+    middle = strip[:, strip.shape[1] // 2 - tolerance - _LAG : strip.shape[1] // 2 + tolerance + _LAG]
+    clear = strip[cv2.absdiff(middle[:, 1:], middle[:, :-1]).max(axis=1) <= GLYPH_STEP]
+    return _seam(clear, tolerance) if 8 * _BANDS <= len(clear) < 0.75 * len(strip) else None
 
 
 def _unlikeness(strip: np.ndarray, lag: int) -> np.ndarray:

@@ -34,6 +34,8 @@ class Patch:
 
 def margin_noise(picture: np.ndarray) -> float:
     """The mean change between nearby pixels of a margin: 0, unless the screen was captured from a video signal."""
+    if min(picture.shape) < 3:
+        return 0.0
     ring = np.concatenate((picture[2], picture[-3], picture[:, 2], picture[:, -3])).astype(np.float32)
     stretches = ring[: len(ring) // 48 * 48].reshape(-1, 48)
     near, far = (np.abs(stretches[:, lag:] - stretches[:, :-lag]).mean(axis=1) for lag in (2, 16))

@@ -11,6 +11,7 @@ from busnet.transforms.screen.dual import split_dual
 from busnet.transforms.screen.edges import Edges, find_edges
 from busnet.transforms.screen.sector import sector_inside
 from busnet.transforms.screen.speckle import Patch, margin_noise, speckle_patches
+from busnet.transforms.screen.writing import without_writing
 
 _MIN_SIDE = 64
 #: Of the largest view's area. Anything smaller is a thumbnail, a logo or a body mark.
@@ -22,7 +23,10 @@ _SHADOW = 0.15
 
 
 def find_views(picture: np.ndarray, may_be_dual: bool = True) -> list[Region]:
-    """The boxes of tissue in an 8-bit picture, left to right; the whole picture where none stands out."""
+    """The boxes of tissue in an 8-bit picture, left to right; the whole picture where none stands out.
+
+    A blank screen gives one box with nothing `inside`.
+    """
     height, width = picture.shape
     found: list[tuple[Edges, Patch]] = []
     if min(height, width) >= _MIN_SIDE:
@@ -32,7 +36,8 @@ def find_views(picture: np.ndarray, may_be_dual: bool = True) -> list[Region]:
                 _add(found, find_edges(picture, patch, noise), patch)
     largest = max((_area(edges.box) for edges, _ in found), default=0)
     if largest < _MIN_VIEW * picture.size:
-        return [Region(0, 0, width, height)]
+        blank = min(height, width) >= _MIN_SIDE and _is_blank(picture)
+        return [Region(0, 0, width, height, inside=np.zeros(picture.shape, bool) if blank else None)]
 
     found = [(edges, patch) for edges, patch in found if _area(edges.box) >= _MIN_SECOND_VIEW * largest]
     views = [_with_shadows(edges, picture) if len(found) == 1 else edges.box for edges, _ in found]
@@ -40,6 +45,13 @@ def find_views(picture: np.ndarray, may_be_dual: bool = True) -> list[Region]:
         return halves
     views = [replace(view, inside=sector_inside(picture, view, p)) for view, (_, p) in zip(views, found, strict=True)]
     return sorted(views, key=lambda view: (view.left, view.top))
+
+
+def _is_blank(picture: np.ndarray) -> bool:
+    """Only writing on flat black or white, as on a worksheet. The network would take the black for a cyst."""
+    samples = without_writing(picture)[::8, ::8].astype(np.int16)
+    across, down = np.abs(np.diff(samples, axis=1))[:-1], np.abs(np.diff(samples, axis=0))[:, :-1]
+    return not 45 < np.median(samples) < 200 and bool(np.mean(np.minimum(across, down) > 1) < 0.02)
 
 
 def _add(found: list[tuple[Edges, Patch]], new: Edges, patch: Patch) -> None:

@@ -8,6 +8,7 @@ from batches import LESION, picture, segmentation_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from busnet.pipeline.phantoms import make_phantom
 from busnet.pipeline.report import draw_views
 from busnet.pipeline.report.views import MOST_FRAMES
 from busnet.transforms.scan import Region, Scan
@@ -71,3 +72,18 @@ def test_pictures_are_bounded_in_number_and_size():
     assert len(draw_views(segmentation_of(Scan(frames)))) == MOST_FRAMES
     (view,) = draw_views(segmentation_of(Scan(picture(width=4000, height=1000)[None])))
     assert decoded(view).shape == (300, 1200)
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(0, 255), (0, 70), (60, 200), (240, 0)])
+@pytest.mark.parametrize("with_sector", [False, True])
+def test_a_name_beside_the_speckle_cannot_be_read_even_inside_the_tissues_box(paper, ink, with_sector):
+    screen, name = np.full((2, 480, 640), paper, np.uint8)
+    cv2.putText(name, "DOE, JANE", (8, 30), cv2.FONT_HERSHEY_DUPLEX, 0.7, ink, 1, cv2.LINE_AA)
+    sector = cv2.ellipse(np.zeros_like(screen), (320, 0), (440, 440), 0, 50, 130, with_sector * 1, -1) > 0
+    screen = np.where(sector, make_phantom(0, width=640, height=480)[0], name)[None]
+    (view,) = draw_views(segmentation_of(Scan(screen), np.zeros_like(screen)))
+    shown = decoded(view).astype(int)
+    words = np.s_[18:28, 12:110]
+    # Light letters vanish, and dark ones run together into bars.
+    assert np.abs(np.diff(shown[words])).mean() < 0.25 * np.abs(np.diff(name[words].astype(int))).mean()
+    assert np.abs(shown - screen[0])[100:].mean() < 4
