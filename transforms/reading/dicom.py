@@ -20,6 +20,7 @@ from busnet.transforms.reading.dicom_geometry import calibration, itk_affine
 from busnet.transforms.reading.limits import checked_shape
 from busnet.transforms.reading.luminance import stack_luminance
 from busnet.transforms.scan import NotAScan, Scan, ScanError
+from busnet.transforms.screen import speckle_outlines
 
 _PIXEL_DATA_TAG = (0x7FE0, 0x0010)
 
@@ -47,6 +48,13 @@ class DicomSource:
             pixels = stack_luminance(self._frames, self.shape, bits)
         if header.PhotometricInterpretation == "MONOCHROME1":
             np.invert(pixels, out=pixels)
+        # Converters and frame grabbers write OT, "other", but so do programs that file a page of text.
+        if (
+            str(header.get("Modality")).upper() == "OT"
+            and not _is_ultrasound_class(header)
+            and not _has_speckle(pixels)
+        ):
+            raise NotAScan("not an ultrasound picture: its DICOM modality is OT, and it shows no speckle")
         regions, spacing, aspect = calibration(header)
         return Scan(pixels, path, spacing, aspect, regions, itk_affine(header, path), header)
 
@@ -69,20 +77,34 @@ class DicomSource:
         return stored_frames(file, length, self._header, self.shape, swapped_words=order == ">" and vr == b"OW")
 
 
+def _sop_class(header: Dataset) -> uid.UID:
+    return uid.UID(str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or ""))
+
+
+def _is_ultrasound_class(header: Dataset) -> bool:
+    return any(word in _sop_class(header).name for word in ("Ultrasound", "US Volume"))
+
+
+def _has_speckle(pixels: np.ndarray) -> bool:
+    return any(map(speckle_outlines, pixels[:: -(-len(pixels) // 8)]))
+
+
 def _check_is_ultrasound(header: Dataset) -> None:
-    sop_class = uid.UID(str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or ""))
-    kind = sop_class.name if sop_class.type == "SOP Class" else ""
-    if "Ultrasound" in kind or "US Volume" in kind:
+    if _is_ultrasound_class(header):
         return
+    sop_class = _sop_class(header)
+    kind = sop_class.name if sop_class.type == "SOP Class" else ""
     if sop_class == uid.MediaStorageDirectoryStorage:
         raise NotAScan("a DICOMDIR index, not a picture")
     if kind and "Secondary Capture" not in kind:
         raise NotAScan(f"not an ultrasound picture: DICOM {kind}")
-    modality = str(header.get("Modality") or "")
-    if modality not in ("US", "U", ""):  # "U" is a file cut inside this tag
+    modality = str(header.get("Modality") or "").upper()
+    if modality == "OT" and header.get("ConversionType") == "SD":
+        raise NotAScan("not an ultrasound picture: a scanned document")
+    if modality not in ("US", "OT", "U", ""):  # "U" is a file cut inside this tag
         named = modality if modality.isalnum() and len(modality) <= 3 else "not US"
         raise NotAScan(f"not an ultrasound picture: its DICOM modality is {named}")
-    if modality == "US" and sop_class.is_private and "Rows" not in header:
+    if modality in ("US", "OT") and sop_class.is_private and "Rows" not in header:
         raise NotAScan("a manufacturer's own DICOM object, with no picture")
 
 

@@ -74,7 +74,7 @@ def _lesion_pixels(frame: np.ndarray) -> np.ndarray:
         shades, window = level.astype(np.float32), np.ones((5, 5), np.uint8)
         filled = (cv2.erode(shades, window) == cv2.dilate(shades, window)) & (shades > peak / 8) & ~mask
         mask |= np.isin(shades, np.unique(shades[filled]))
-    if mask[[0, -1]].all() and mask[:, [0, -1]].all() and level.min() < peak:
+    if mask[[0, -1]].all() and mask[:, [0, -1]].all():
         raise ScanError("its background is not black, so it is unclear which part is the lesion")
     return mask
 

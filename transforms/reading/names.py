@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff")
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 DICOM_SUFFIXES = (".dcm", ".dicom")
 SCAN_SUFFIXES = PICTURE_SUFFIXES + VOLUME_SUFFIXES + DICOM_SUFFIXES
+
+#: Why a file of any other kind is not read.
+OTHER_KIND = "not a PNG, JPEG, BMP, TIFF, NIfTI, NRRD, MHA or DICOM file"
 
 #: How much of a file's start tells its format.
 SIGNATURE_BYTES = 132
@@ -23,6 +28,14 @@ def scan_stem(path: str | Path) -> str:
     """The name without a known suffix. A DICOM file named by its UID keeps all its dots."""
     name = Path(path).name
     return name[: len(name) - len(scan_suffix(name))] or name
+
+
+def count_by_ending(paths: Iterable[Path]) -> str:
+    """As in "2 .mp4, 1 .txt", the commonest first."""
+    endings = Counter(path.suffix.lower() or "with no ending" for path in paths)
+    return ", ".join(f"{count:,} {ending}" for ending, count in endings.most_common(6)) + " and more" * (
+        len(endings) > 6
+    )
 
 
 def starts_like_dicom(start: bytes) -> bool:
@@ -50,6 +63,9 @@ def may_be_scan(path: str | Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            return starts_like_dicom(file.read(SIGNATURE_BYTES))
+            start = file.read(SIGNATURE_BYTES)
     except OSError:
         return True  # so that reading names the cause, and a scan is not dropped in silence
+    # A failed copy of IM0001 is empty, or holds only zeros. A disc's empty LOCKFILE is no scan.
+    is_numbered = path.suffix[1:].isdigit() if path.suffix else path.name[-1].isdigit()
+    return starts_like_dicom(start) or (is_numbered and not start.rstrip(b"DIC").strip(b"\0"))

@@ -67,6 +67,8 @@ class PictureSource:
         for page in self._pages:
             if self._image.format in ("JPEG", "PNG") and len(self._pages) == 1:
                 frame = self._decode_with_opencv(colour)
+            elif self._is_deep_colour_tiff():
+                frame = self._decode_deep_tiff(page)
             else:
                 frame = self._decode_with_pillow(page)
             frame = frame[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1]
@@ -87,6 +89,18 @@ class PictureSource:
         if frame.ndim == 3:
             cv2.cvtColor(frame, cv2.COLOR_BGR2RGB if frame.shape[2] == 3 else cv2.COLOR_BGRA2RGBA, dst=frame)
         return frame
+
+    def _is_deep_colour_tiff(self) -> bool:
+        image = self._image
+        is_colour_tiff = image.format == "TIFF" and image.mode in ("RGB", "RGBA")
+        return is_colour_tiff and np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8
+
+    def _decode_deep_tiff(self, page: int) -> np.ndarray:
+        """Pillow keeps only the high byte of each colour, which leaves 16 shades of a 12-bit scan."""
+        done, frames = cv2.imdecodemulti(np.memmap(self._file, mode="r"), cv2.IMREAD_UNCHANGED, range=(page, page + 1))
+        if not done:
+            raise ScanError("truncated or damaged: the TIFF picture cannot be decoded")
+        return frames[0][..., 2::-1]
 
     def _decode_with_pillow(self, page: int) -> np.ndarray:
         image = self._image

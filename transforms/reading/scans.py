@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from busnet.transforms.reading.limits import Shape, checked_shape
 from busnet.transforms.reading.luminance import stack_luminance
-from busnet.transforms.reading.names import SIGNATURE_BYTES, VOLUME_SUFFIXES, scan_suffix, starts_like_dicom
+from busnet.transforms.reading.names import OTHER_KIND, SIGNATURE_BYTES, VOLUME_SUFFIXES, scan_suffix, starts_like_dicom
 from busnet.transforms.reading.pictures import PictureSource, picture_format
 from busnet.transforms.reading.source import Source
 from busnet.transforms.reading.spacing import with_spacing
@@ -71,7 +71,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 with open_volume(path) as volume:
                     yield volume
             else:
-                raise ScanError("not a PNG, JPEG, BMP, TIFF, NIfTI, NRRD, MHA or DICOM file")
+                raise ScanError(OTHER_KIND)
     except (ScanError, ImportError):
         raise
     except MemoryError:
@@ -80,4 +80,6 @@ def open_source(path: Path) -> Iterator[Source]:
         # Decoders raise errors of every type, and their messages may quote a patient's tags.
         if isinstance(error, OSError) and error.strerror:
             raise ScanError(f"cannot be read: {error.strerror.lower()}") from None
-        raise ScanError(f"truncated or damaged {kind} file ({type(error).__name__})") from None
+        raise ScanError(
+            f"truncated or damaged {kind} file, or a variant that is not read ({type(error).__name__})"
+        ) from None

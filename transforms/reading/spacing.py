@@ -12,7 +12,7 @@ from busnet.transforms.scan import Scan, ScanError
 
 Spacing = tuple[float, float]
 
-#: Converters turn a picture's default print resolution into a spacing.
+#: Converters turn a picture's default print resolution into a spacing, and may round it.
 _PRINT_SPACINGS = tuple(25.4 / dots_per_inch for dots_per_inch in (72, 96, 150, 300))
 
 
@@ -20,7 +20,7 @@ def real_spacing(x: float, y: float) -> Spacing | None:
     """A file's general-purpose spacing, unless it is what programs write when they know none."""
     if not (0 < x < math.inf and 0 < y < math.inf) or 1 in (x, y):
         return None
-    if any(math.isclose(x, spacing, rel_tol=1e-5) for spacing in _PRINT_SPACINGS):
+    if any(math.isclose(x, spacing, rel_tol=1e-3) for spacing in _PRINT_SPACINGS):
         return None
     return x, y
 

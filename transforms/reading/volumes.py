@@ -5,10 +5,12 @@ from __future__ import annotations
 import gzip
 import math
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ from busnet.transforms.reading.spacing import real_spacing
 from busnet.transforms.scan import Scan, ScanError
 
 _IMAGE_IO = {".nii.gz": "NiftiImageIO", ".nii": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
+_MILLIMETRES = {"mm": 1.0, "millimeter": 1.0, "cm": 10.0, "m": 1e3, "um": 1e-3, "\u00b5m": 1e-3, "micron": 1e-3}
 
 
 @contextmanager
@@ -62,7 +65,8 @@ class VolumeSource:
         else:
             pixels = stack_luminance(lambda: voxels, self.shape)
         x, y = self._reader.GetSpacing()[:2]
-        spacing = real_spacing(*(float(f"{length:.7g}") for length in (x, y)))  # NIfTI holds them as float32
+        unit = _nrrd_unit(self._path) if self._reader.GetImageIO() == "NrrdImageIO" and 1 not in (x, y) else 1.0
+        spacing = real_spacing(*(float(f"{length * unit:.7g}") for length in (x, y)))  # NIfTI holds them as float32
         return Scan(pixels, path, spacing, pixel_aspect=y / x, affine=_affine(self._reader))
 
     def mask_frames(self) -> np.ndarray:
@@ -83,6 +87,14 @@ class VolumeSource:
         with gzip.open(self._path) if scan_suffix(self._path) == ".nii.gz" else self._path.open("rb") as file:
             if file.seek(0, os.SEEK_END) < offset + math.prod(self.shape) * bits / 8:
                 raise ScanError("truncated: the NIfTI file ends before its picture does")
+
+
+def _nrrd_unit(path: Path) -> float:
+    """The spacing's unit in millimetres, or NaN for one such as "pixel". ITK takes them all for millimetres."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header = "".join(takewhile(str.strip, file))
+    unit = re.search(r'^(?:space )?units: (?:"" )*"([^" ]+)"', header, re.MULTILINE)
+    return _MILLIMETRES.get(unit[1].lower().removesuffix("s"), math.nan) if unit else 1.0
 
 
 def dicom_affine(path: Path) -> np.ndarray:

@@ -2,6 +2,7 @@ import csv
 import struct
 import tracemalloc
 
+import cv2
 import numpy as np
 import pydicom
 import pytest
@@ -21,6 +22,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
+from busnet.pipeline.phantoms import make_phantom
 from busnet.transforms.reading import may_be_scan, read_scan, read_shape
 from busnet.transforms.scan import NotAScan, ScanError
 
@@ -255,3 +257,20 @@ def test_a_colour_cine_takes_little_more_memory_than_its_luminance(tmp_path, syn
         assert tracemalloc.get_traced_memory()[1] < 1.2 * pixels.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_a_capture_of_modality_other_is_a_scan_if_it_shows_speckle(tmp_path):
+    capture = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OT"}
+    tissue, page = make_phantom(0)[0], np.full((400, 600), 255, np.uint8)
+    for line in range(20, 400, 18):
+        cv2.putText(page, "Left breast, 2 o'clock: " * 3, (5, line), cv2.FONT_HERSHEY_SIMPLEX, 0.5, 0, 1, cv2.LINE_AA)
+    assert np.array_equal(read_scan(write_dicom(tmp_path / "a", tissue, **capture)).pixels[0], tissue)
+    with pytest.raises(NotAScan, match="no speckle"):
+        read_scan(write_dicom(tmp_path / "b", page, **capture))
+    with pytest.raises(NotAScan, match="scanned document"):
+        read_scan(write_dicom(tmp_path / "c", tissue, ConversionType="SD", **capture))
+
+
+@pytest.mark.parametrize("spacing", [0.2646, 0.353])
+def test_a_rounded_print_resolution_is_no_spacing(tmp_path, spacing):
+    assert read_scan(write_dicom(tmp_path / "a", GREY, PixelSpacing=[spacing, spacing])).mm_per_pixel is None

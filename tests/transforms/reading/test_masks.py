@@ -106,3 +106,9 @@ def test_published_masks(shared_data):
             assert np.array_equal(read_mask(path)[0], np.asarray(image.convert("RGB")).max(axis=2) > 127), path
     with pytest.raises(ScanError, match="does not fit"):
         read_mask(published / "BUS-UCLM/masks/HESN_002.png", read_shape(published / "BUS-UCLM/images/HESN_002.png"))
+
+
+def test_a_blank_white_mask_is_not_taken_for_one_large_lesion(tmp_path):
+    Image.new("L", (40, 30), 255).save(tmp_path / "normal.png")
+    with pytest.raises(ScanError, match="background is not black"):
+        read_mask(tmp_path / "normal.png")

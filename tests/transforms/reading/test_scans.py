@@ -225,3 +225,21 @@ def test_names(tmp_path):
 def test_reading_loads_no_heavy_library():
     code = "import sys, busnet.transforms.reading; print({'torch', 'pydicom', 'SimpleITK'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("field", ["spacings: {0} {0}\nunits", "space directions: ({0},0) (0,{0})\nspace units"])
+@pytest.mark.parametrize(
+    ("length", "unit", "mm"), [(0.07, "mm", 0.07), (0.007, "cm", 0.07), (70, "microns", 0.07), (2, "pixel", None)]
+)
+def test_an_nrrd_files_unit_counts(tmp_path, field, length, unit, mm):
+    space = "space dimension: 2\n" * field.startswith("space ")
+    header = f"NRRD0005\ntype: uint8\nencoding: raw\ndimension: 2\nsizes: 50 36\n{space}{field.format(length)}"
+    (tmp_path / "a.nrrd").write_bytes(f'{header}: "{unit}" "{unit}"\n\n'.encode() + GREY.tobytes())
+    assert read_scan(tmp_path / "a.nrrd").mm_per_pixel == (mm and (mm, mm))
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_12_bit_colour_tiff_keeps_its_shades(tmp_path, frames):
+    colour = np.stack([COLOUR, COLOUR[::-1]])[:frames]
+    cv2.imwritemulti(str(tmp_path / "a.tif"), list(colour[..., ::-1].astype(np.uint16) << 4))
+    assert np.array_equal(read_scan(tmp_path / "a.tif").pixels, scan_from_array(colour).pixels)
