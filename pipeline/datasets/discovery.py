@@ -15,6 +15,7 @@ from busnet.pipeline.datasets.pairing import pair, place
 from busnet.pipeline.datasets.sheets import Sheet
 from busnet.pipeline.datasets.tables import IMAGE_COLUMNS, TABLE_SUFFIXES, read_table
 from busnet.transforms.reading import may_be_scan
+from busnet.transforms.reading.names import count_by_ending
 
 Sources = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
 
@@ -86,7 +87,11 @@ class Discovery:
     def _add_folder(self, root: Path) -> None:
         scans: list[Path] = []
         sheets: list[Sheet] = []
+        self._others: list[Path] = []
         self._walk(root, root, scans, sheets)
+        if self._others:
+            detail = f"files of kinds that are not read: {count_by_ending(self._others)}"
+            self.problems.append(Problem(Kind.NOTE, root, detail))
         # Given side by side, train/ and test/ are splits. Alone, a folder called test is just a folder.
         top = root.parent if self._several_paths and root.name.casefold() in SPLIT_NAMES else root
         files = pair(place(path, top) for path in scans)
@@ -136,6 +141,8 @@ class Discovery:
                 self._walk(path, root, scans, sheets)
             elif may_be_scan(path):
                 scans.append(path)
+            elif path.suffix.lower() not in (*TABLE_SUFFIXES, ".json", ".txt", ".md", ".db", ".ini"):
+                self._others.append(path)
 
     def _read_sheet(self, path: Path) -> Sheet | None:
         try:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from busnet.pipeline.results.outcome import Outcome
 from busnet.pipeline.results.overviews import Status, views_path, write_overviews
 from busnet.pipeline.results.store import Store
 from busnet.pipeline.writers import MASK_FORMATS, write_outputs
+from busnet.transforms.reading.names import OTHER_KIND
 from busnet.transforms.scan import NotAScan, ScanError
 
 
@@ -41,7 +43,7 @@ class OutputFolder:
     """Call `process` for each job, from any number of threads, and then `finish`.
 
     `model` is JSON-ready and identifies the weights and every setting that changes a mask.
-    Each call raises `OutputError` if the folder cannot be written to.
+    Each call raises `OutputError` if the folder cannot be written to, or another process is writing to it.
     """
 
     def __init__(
@@ -80,11 +82,12 @@ class OutputFolder:
         statuses = sorted(self._statuses.items())
         return [{"input": str(path), **status.scores} for path, status in statuses if status.scores is not None]
 
-    def finish(self, jobs: Iterable[Job], summary: Mapping[str, Any] | None = None) -> Outcome:
+    def finish(self, jobs: Sequence[Job], summary: Mapping[str, Any] | None = None) -> Outcome:
         """Write the files that cover the whole batch. `summary` is `summarise`'s, of `scores()`."""
         not_reached = Status(error="the run stopped before this scan")
         batch = [(job.path, self._statuses.get(job.path, not_reached)) for job in jobs]
-        with writing_to(self.output_dir):
+        batch += [(path, Status(skipped=OTHER_KIND)) for job in jobs for path in job.passed_over]
+        with writing_to(self.output_dir), closing(self._store):
             return write_overviews(self._store, batch, model=self._model, summary=summary, report=self._report)
 
     def _process(self, job: Job, segment: Segment, assess: Assess | None) -> Status:

@@ -24,6 +24,8 @@ class Job:
     name: str
     #: (x, y), when the user gives it.
     mm_per_pixel: tuple[float, float] | None = None
+    #: Files of other kinds that the search for scans passed over. They get no job, but are listed as skipped.
+    passed_over: tuple[Path, ...] = ()
 
 
 def jobs_for(paths: Iterable[str | Path], *, roots: Iterable[Path] | None = None) -> list[Job]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from busnet.pipeline.results.names import readable
+from busnet.transforms.reading.names import count_by_ending
 
 _FAILURES_SHOWN = 20
 
@@ -19,8 +20,10 @@ class Outcome:
     reused: int
     with_lesions: int
     lesions: int
-    #: Sound files that hold no ultrasound picture.
+    #: Sound files that hold no ultrasound picture, and those of `other_kinds`.
     skipped: int
+    #: Files in a format that is not read, such as videos.
+    other_kinds: list[Path]
     #: (input, cause)
     failures: list[tuple[str, str]]
     #: "masks", and the path of each overview by its usual name, such as "results.json".
@@ -46,8 +49,11 @@ class Outcome:
             lines = [
                 f"Segmented {counted(self.segmented, 'scan')}{reused}: {found if self.lesions else 'no outlines'}."
             ]
-        if self.skipped:
-            lines.append(f"Skipped {counted(self.skipped, 'file')} with no ultrasound picture.")
+        if no_picture := self.skipped - len(self.other_kinds):
+            lines.append(f"Skipped {counted(no_picture, 'file')} with no ultrasound picture.")
+        if self.other_kinds:
+            endings = readable(count_by_ending(self.other_kinds))
+            lines.append(f"Skipped {counted(len(self.other_kinds), 'file')} of kinds that are not read: {endings}.")
         if self.failures:
             lines.append(f"{counted(self.failed, 'file')} failed:")
             lines += [f"  {readable(name)}: {readable(cause)}" for name, cause in self.failures[:_FAILURES_SHOWN]]

@@ -14,6 +14,7 @@ from busnet.pipeline.results.names import absolute, readable, shared_depth
 from busnet.pipeline.results.outcome import Outcome, counted
 from busnet.pipeline.results.store import PREDICTIONS, Store
 from busnet.pipeline.results.tables import write_cases, write_lesions, write_results
+from busnet.transforms.reading.names import OTHER_KIND
 
 _NO_RESULT = dict.fromkeys(("mask", "frames", "width", "height", "mm_per_pixel", "uncertainty", "lesions", "outputs"))
 
@@ -75,6 +76,7 @@ def write_overviews(
         with_lesions=tally.with_lesions,
         lesions=tally.lesions,
         skipped=len(skipped),
+        other_kinds=[path for path, status in batch if status.skipped == OTHER_KIND],
         failures=[(str(path), status.error) for path, status in batch if status.error is not None],
         files=({"masks": store.root / PREDICTIONS} if done else {}) | files,
         notes=list(_notes(store, files, unlisted)),

@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
+import sys
 import threading
-import time
 import uuid
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from busnet.pipeline.results.faults import OutputError
 from busnet.pipeline.results.journal import STATE_FOLDER, Entry, Journal, checksum
-from busnet.pipeline.results.names import folded, numbered
+from busnet.pipeline.results.names import folded, numbered, readable
 
 PREDICTIONS = "predictions"
 EARLIER = "earlier"
+
+
+def _claim(root: Path) -> int:
+    """Lock the folder against other processes, until the descriptor is closed or this one ends in any way."""
+    descriptor = os.open(root / STATE_FOLDER / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.EACCES):  # Otherwise the file system has no locks.
+            os.close(descriptor)
+            raise OutputError(
+                f"another run is writing to {readable(root)}. Wait for it to end, or choose another output folder."
+            ) from None
+    return descriptor
 
 
 class Store:
@@ -30,9 +50,11 @@ class Store:
         self.root = root
         self._drafts = root / STATE_FOLDER / "drafts"
         self._drafts.mkdir(parents=True, exist_ok=True)
+        #: Lets other processes have the folder.
+        self.close = weakref.finalize(self, os.close, _claim(root))
         self.journal = Journal(root)
         self._lock = threading.Lock()
-        self._run, self._started = uuid.uuid4().hex[:8], time.time()
+        self._run = uuid.uuid4().hex[:8]
         self._draft_numbers = count()
         #: Where overviews of earlier runs were moved, if any were.
         self.archive: Path | None = None
@@ -44,11 +66,10 @@ class Store:
         return self._drafts / f"{self._run}-{next(self._draft_numbers)}"
 
     def discard_drafts(self) -> None:
-        """Remove what failed scans and killed runs left. Another run's newer draft may still be in use."""
+        """Remove what failed scans and killed runs left."""
         for draft in self._drafts.iterdir():
             with suppress(OSError):
-                if draft.name.startswith(self._run) or draft.stat().st_mtime < self._started:
-                    shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def has_outputs(self, key: str) -> bool:
         """Whether any file that was written for an input is still there."""

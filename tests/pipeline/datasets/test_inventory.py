@@ -158,3 +158,9 @@ def test_the_pooled_set_has_its_published_duplicates_and_no_others(shared_data):
             published[case.patient].add(case.image)
     found = [{problem.path, *problem.others} for problem in inventory.problems]
     assert np.mean([group in found for group in published.values() if len(group) > 1]) > 0.9
+
+
+def test_files_of_other_kinds_are_noted(tmp_path, make):
+    make("images/a.png", "masks/a.png")
+    make("images/b.webp", "masks/b.webp")
+    assert "not read: 2 .webp" in check_dataset(tmp_path).describe()

@@ -201,3 +201,16 @@ def test_neither_pictures_nor_measurements_pile_up_in_memory(tmp_path):
 def test_importing_needs_no_heavy_library():
     code = "import sys, busnet.pipeline.results; print(*{'torch', 'monai', 'jinja2', 'pydicom'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the lock is POSIX's")
+def test_a_second_run_is_refused_until_the_first_has_ended_in_any_way(tmp_path):
+    scan, out = write_picture(tmp_path / "a.png"), tmp_path / "out"
+    assert run([scan], out).ok
+    code = f"import busnet.pipeline.results as r; f = r.OutputFolder({str(out)!r}, model={{}}); print(); input()"
+    with subprocess.Popen([sys.executable, "-uc", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+        assert first.stdout.readline()
+        with pytest.raises(OutputError, match="another run is writing"):
+            run([scan], out)
+        first.kill()
+    assert run([scan], out).reused == 1

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def test_a_missing_input_does_not_change_the_other_names(tmp_path):
 
 def test_nothing_to_do_is_an_error(tmp_path):
     (tmp_path / "notes.txt").write_text("no scan")
-    with pytest.raises(ValueError, match="found no scans in"):
+    with pytest.raises(ValueError, match=r"found no scans in.*other files are 1 \.txt"):
         find_inputs([tmp_path], tmp_path / "out")
 
 
@@ -79,3 +80,16 @@ def test_names_never_collide_or_leave_the_output_folder(files):
     for part in (part for job in jobs for part in job.name.split("/")):
         assert 0 < len(part.encode()) < 230
         assert not part.startswith(".")
+
+
+def test_files_of_other_kinds_are_counted_and_a_failed_copy_fails(tmp_path):
+    write_picture(tmp_path / "a.jfif")
+    for name in ("a.MP4", "b.mp4", "c.heic", "LOCKFILE", "IM0002", ".DS_Store"):
+        (tmp_path / name).touch()
+    for _ in range(2):  # the second run meets the first one's files
+        outcome = run([tmp_path], tmp_path)
+        assert (outcome.segmented, outcome.skipped) == (1, 4)
+        assert outcome.failures == [(str(tmp_path / "IM0002"), "the file is empty")]
+        assert "4 files of kinds that are not read: 2 .mp4, 1 .heic, 1 with no ending." in outcome.describe()
+    assert len(json.loads((tmp_path / "results.json").read_text())["skipped"]) == 4
+    assert (tmp_path / "predictions/a.png").is_file()
