@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -121,9 +122,10 @@ def _describe_planes(planes: Planes, source: Source) -> list[Dataset]:
     return groups
 
 
-def _pack_bits(planes: Planes, height: int, width: int) -> bytes:
+def _pack_bits(planes: Planes, height: int, width: int) -> io.BytesIO:
     """One bit a pixel. Frames follow each other with no padding, so one may start in the middle of a byte."""
-    packed = np.zeros(-(-len(planes) * height * width // 16) * 2, np.uint8)
+    stream = io.BytesIO(bytes(-(-len(planes) * height * width // 16) * 2))  # pydicom would copy bytes twice
+    packed = np.frombuffer(stream.getbuffer(), np.uint8)
     for index, outlines in enumerate(planes.values()):
         for outline in outlines:
             start, lead = divmod((index * height + outline.top) * width, 8)
@@ -131,4 +133,4 @@ def _pack_bits(planes: Planes, height: int, width: int) -> bytes:
             bits[lead:].reshape(-1, width)[:, outline.slices[1]] = outline.mask
             rows = np.packbits(bits, bitorder="little")
             packed[start : start + len(rows)] |= rows
-    return packed.tobytes()
+    return stream

@@ -7,6 +7,8 @@ general-purpose compression takes several times as long.
 from __future__ import annotations
 
 import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 import cv2
@@ -22,6 +24,19 @@ _UNFILTERED = (19, 8)
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
+def mask_frames(segmentation: Segmentation) -> Iterator[np.ndarray]:
+    """The mask drawn from its outlines, a frame at a time: a long cine's would not fit in memory beside the scan."""
+    by_frame = defaultdict(list)
+    for outline in segmentation.outlines:
+        by_frame[outline.frame].append(outline)
+    frames, height, width = segmentation.scan.pixels.shape
+    for number in range(frames):
+        frame = np.zeros((height, width), np.uint8)
+        for outline in by_frame[number]:
+            frame[outline.slices] |= outline.mask
+        yield frame
+
+
 def write_png(frame: np.ndarray, file: BinaryIO) -> None:
     """One frame of a mask as 8-bit grey, 0 or 255."""
     _, white = cv2.threshold(frame, 0, 255, cv2.THRESH_BINARY)
@@ -33,19 +48,19 @@ def write_nifti(segmentation: Segmentation, file: BinaryIO) -> None:
     from nibabel.nifti1 import Nifti1Header
 
     header = Nifti1Header()
-    header.set_data_shape(segmentation.mask_frames.shape[::-1])
+    header.set_data_shape(segmentation.scan.pixels.shape[::-1])
     header.set_data_dtype(np.uint8)
     header.set_qform(segmentation.scan.affine, code="scanner")
     header.set_sform(segmentation.scan.affine, code="scanner")
     header.set_data_offset(header.single_vox_offset)
     if _grid_is_in_millimetres(segmentation.scan):
         header.set_xyzt_units("mm")
-    _write_gzip(header.binaryblock.ljust(header.single_vox_offset, b"\0"), segmentation.mask_frames, file)
+    _write_gzip(header.binaryblock.ljust(header.single_vox_offset, b"\0"), mask_frames(segmentation), file)
 
 
 def write_nrrd(segmentation: Segmentation, file: BinaryIO) -> None:
     """The mask as a gzipped NRRD volume of 0 and 1, (width, height, frames), placed as its source is."""
-    frames, height, width = segmentation.mask_frames.shape
+    frames, height, width = segmentation.scan.pixels.shape
     *axes, origin = (f"({x},{y},{z})" for x, y, z, _ in (_RAS_TO_LPS @ segmentation.scan.affine).T.tolist())
     header = [
         "NRRD0004",
@@ -59,7 +74,7 @@ def write_nrrd(segmentation: Segmentation, file: BinaryIO) -> None:
         "encoding: gzip",
     ]
     file.write("\n".join([*header, "", ""]).encode())
-    _write_gzip(b"", segmentation.mask_frames, file)
+    _write_gzip(b"", mask_frames(segmentation), file)
 
 
 def _grid_is_in_millimetres(scan: Scan) -> bool:
@@ -68,10 +83,10 @@ def _grid_is_in_millimetres(scan: Scan) -> bool:
     return scan.mm_per_pixel is not None and np.allclose(spacing, scan.mm_per_pixel, rtol=1e-4)
 
 
-def _write_gzip(header: bytes, frames: np.ndarray, file: BinaryIO) -> None:
+def _write_gzip(header: bytes, frames: Iterable[np.ndarray], file: BinaryIO) -> None:
     # Run-length coding suits a mask, and needs no hash table: the smallest one is the fastest.
     gzip = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS, memLevel=1, strategy=zlib.Z_RLE)
     file.write(gzip.compress(header))
     for frame in frames:
-        file.write(gzip.compress(np.ascontiguousarray(frame).data))
+        file.write(gzip.compress(frame.data))
     file.write(gzip.flush())

@@ -51,16 +51,16 @@ def _resolve(scan: Scan, formats: list[str]) -> list[str]:
 
 
 def _write_pngs(segmentation: Segmentation, base: Path) -> list[Path]:
-    from busnet.pipeline.writers.images import write_png
+    from busnet.pipeline.writers.images import mask_frames, write_png
 
-    frames = segmentation.mask_frames
-    targets = [Path(f"{base}.png")] if len(frames) == 1 else [_frame_path(base, n) for n in range(len(frames))]
-    for frame, target in zip(frames, targets, strict=True):
+    frames = len(segmentation.scan.pixels)
+    targets = [Path(f"{base}.png")] if frames == 1 else [_frame_path(base, n) for n in range(frames)]
+    for frame, target in zip(mask_frames(segmentation), targets, strict=True):
         with _open_output(target, segmentation.scan) as file:
             write_png(frame, file)
-    if len(frames) > 1:
+    if frames > 1:
         # What an earlier, longer cine of the same name left would pass for frames of this one.
-        for stale in takewhile(Path.exists, (_frame_path(base, n) for n in count(len(frames)))):
+        for stale in takewhile(Path.exists, (_frame_path(base, n) for n in count(frames))):
             stale.unlink()
     return targets
 
