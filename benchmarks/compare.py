@@ -116,6 +116,19 @@ def row(label, folder, group):
     return f"| {label} | {(folder / 'core-minutes.txt').read_text()} ({epochs}) | {' | '.join(figures)} |"
 
 
+def show_race(output):
+    """How long each network took to reach the UNet's best validation Dice."""
+    histories = {
+        name: json.loads((output / name / "run" / "training.json").read_text())["history"]
+        for name in ("unet", "default")
+    }
+    goal = max(figures["val/dice"] for figures in histories["unet"])
+    for name, history in histories.items():
+        epoch = next((figures["epoch"] for figures in history if figures["val/dice"] >= goal), float("inf"))
+        minutes = float((output / name / "core-minutes.txt").read_text()) * epoch / len(history)
+        print(f"{name} reached a validation Dice of {goal:.3f} in epoch {epoch}, after {minutes:.1f} core-minutes.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
@@ -139,6 +152,8 @@ def main():
         if len(summary["sources"]) > 1:
             lines += [row(f"{name}, {source}", folder, group) for source, group in summary["sources"].items()]
     print(*lines, sep="\n")
+    if all((arguments.output / name / "test" / "summary.json").exists() for name in ("unet", "default")):
+        show_race(arguments.output)
 
 
 if __name__ == "__main__":

@@ -81,9 +81,8 @@ def show_calibration(scans, lenient):
     bins = np.digitize(confidence, edges[1:-1])
     print("\n| confidence | patches | mean confidence | on a lesion |\n|---|---|---|---|")
     for n, size in sorted(Counter(bins.tolist()).items()):
-        print(
-            f"| {edges[n]} to {edges[n + 1]} | {size} | {confidence[bins == n].mean():.2f} | {right[bins == n].mean():.2f} |"
-        )
+        stated, actual = confidence[bins == n].mean(), right[bins == n].mean()
+        print(f"| {edges[n]} to {edges[n + 1]} | {size} | {stated:.2f} | {actual:.2f} |")
 
 
 def show_diameters(scans, segmenter):
@@ -99,7 +98,7 @@ def show_diameters(scans, segmenter):
                 break
     sizes = np.abs(errors)
     print(
-        f"\nLongest diameter, on the {len(errors)} of {len(calibrated)} calibrated scans whose largest lesion is marked: "
+        f"\nLongest diameter, on {len(errors)} of {len(calibrated)} calibrated scans whose main lesion is marked: "
         f"median error {np.median(sizes):.1f} mm, mean {sizes.mean():.1f} mm, bias {np.mean(errors):+.1f} mm, "
         f"{np.mean(sizes <= 2):.0%} within 2 mm."
     )

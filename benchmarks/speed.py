@@ -8,6 +8,7 @@ Without `--data`, the scans are synthetic phantoms. The parts are the functions 
 import argparse
 import contextlib
 import io
+import json
 import os
 import platform
 import shutil
@@ -16,8 +17,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import count, cycle, islice
+from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -25,13 +29,12 @@ import stock
 import torch
 from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
-from monai.losses import DiceCELoss
 
-from busnet.networks import BUSNet
 from busnet.pipeline import Segmenter
 from busnet.pipeline.bundle.location import WEIGHTS, shipped_bundle
 from busnet.pipeline.bundle.writing import copy_bundle, read_config, set_model
 from busnet.pipeline.datasets import check_dataset
+from busnet.pipeline.label.environment import copy_code, label_python
 from busnet.pipeline.phantoms import write_phantoms
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -39,7 +42,13 @@ from dicom_files import uid, write_dicom
 
 BUNDLE = shipped_bundle()
 #: Reports the command's own peak memory; a child of this large process would inherit its figure.
-MEASURED = "import os, subprocess, sys; c = subprocess.Popen(sys.argv[1:], stdout=2); _, s, u = os.wait4(c.pid, 0); print(u.ru_maxrss); sys.exit(s > 0)"
+MEASURED = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=2)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss)
+sys.exit(status > 0)
+"""
 
 
 class Bench:
@@ -84,10 +93,10 @@ class Bench:
     def segment(self, scans, *options):
         return self.command("busnet.pipeline.cli", "segment", scans, "-o", self.new(), *options)
 
-    def bundle(self, root, scans):
+    def bundle(self, root, scans, *options):
         config = root / "configs" / "inference.json"
         return self.command(
-            "monai.bundle", "run", "--config_file", config, "--dataset_dir", scans, "--output_dir", self.new()
+            "monai.bundle", "run", "--config_file", config, "--dataset_dir", scans, "--output_dir", self.new(), *options
         )
 
     def in_turns(self, title, unit, contestants):
@@ -120,6 +129,7 @@ def folder(bench):
     one, many = (bench.dataset(size) / "images" for size in (1, 401))
     doors = {
         "stock MONAI bundle": lambda scans: bench.bundle(bench.stock_bundle, scans),
+        "stock, with a loader process": lambda scans: bench.bundle(bench.stock_bundle, scans, "--workers=1"),
         "`busnet segment --no-report`": lambda scans: bench.segment(scans, "--no-report"),
         "our bundle's `run`": lambda scans: bench.bundle(BUNDLE, scans),
         "the stock UNet in our runtime": lambda scans: bench.segment(
@@ -133,10 +143,10 @@ def folder(bench):
         total, memory = doors[name](many)
         return 1000 * (total - starts[name][-1][0]) / 400, memory
 
-    print(
-        f"\nThe very first `busnet segment`, which converts the network: {doors['`busnet segment --no-report`'](one)[0]:.1f} s"
-    )
-    doors["the stock UNet in our runtime"](one)
+    with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(bench.new())):
+        print(f"\nThe very first `busnet segment`, which converts the network: {bench.segment(one)[0]:.1f} s")
+    for door in doors.values():
+        door(one)
     bench.in_turns("a folder, file to mask", "ms a scan", {name: lambda name=name: per_scan(name) for name in doors})
     bench.in_turns("one scan from a cold start", "s", {name: starts[name].pop for name in doors})
 
@@ -175,38 +185,37 @@ def cine(bench):
 
 
 def training(bench):
-    data, steps = bench.dataset(200), 10
-    items = [{"image": case.image, "label": case.masks[0]} for case in bench.cases[: 8 * steps]]
-    loader, network = stock.training_loader(items, (224, 192)), BUSNet()
-    optimizer, loss = torch.optim.AdamW(network.parameters()), DiceCELoss(sigmoid=True)
-
-    def plain_epoch():
-        for batch in loader:
-            optimizer.zero_grad()
-            loss(network(batch["image"]), batch["label"]).backward()
-            optimizer.step()
-
-    # The plain loop goes first, in a process whose allocator we have not tuned.
-    plain = [seconds(plain_epoch) for _ in range(bench.rounds)]
-    settings = {"dataset_dir": str(data), "output_dir": str(bench.new()), "epochs": 1}
-    with contextlib.redirect_stdout(io.StringIO()):
-        workflow = ConfigWorkflow(
-            str(BUNDLE / "configs" / "train.json"), **settings, **{"train#trainer#epoch_length": steps * bench.rounds}
-        )
+    steps = 10
+    items = tuple((case.image, case.masks[0]) for case in bench.cases[: 8 * steps])
+    settings = {"dataset_dir": str(bench.dataset(200)), "output_dir": str(bench.new()), "epochs": 1}
+    settings["train#trainer#epoch_length"] = steps * bench.rounds
+    stamps, plain = [], []
+    # The plain loop takes its turns in a process of its own, whose allocator we have not tuned.
+    with ProcessPoolExecutor(1, get_context("spawn")) as peer, contextlib.redirect_stdout(io.StringIO()):
+        workflow = ConfigWorkflow(str(BUNDLE / "configs" / "train.json"), **settings)
         workflow.initialize()
-        trainer, stamps = workflow.trainer, []
-        for event in ("GET_BATCH_STARTED", "GET_BATCH_COMPLETED", "ITERATION_COMPLETED"):
-            trainer.add_event_handler(Events[event], lambda: stamps.append(time.perf_counter()))
+        on = workflow.trainer.add_event_handler
+        for event in (Events.GET_BATCH_STARTED, Events.GET_BATCH_COMPLETED, Events.ITERATION_COMPLETED):
+            on(event, lambda: stamps.append(time.perf_counter()))
+        on(
+            Events.ITERATION_COMPLETED(every=steps),
+            lambda: plain.append(peer.submit(stock.timed_epoch, items).result()),
+        )
         workflow.run()
     start, fetched, end = np.reshape(stamps, (-1, 3)).T
-    ours = (end - start).reshape(bench.rounds, steps).sum(1).tolist()
-    per_scan = 1000 / (8 * steps)
-    bench.in_turns(
-        "training BUSNet",
-        "ms a scan",
-        {"plain fp32 MONAI loop": lambda: plain.pop() * per_scan, "our bundle": lambda: ours.pop() * per_scan},
-    )
+    ours, per_scan = (end - start).reshape(bench.rounds, steps).sum(1).tolist(), 1000 / len(items)
+    loops = {"plain fp32 MONAI loop": lambda: plain.pop() * per_scan, "our bundle": lambda: ours.pop() * per_scan}
+    bench.in_turns("training BUSNet", "ms a scan", loops)
     print(f"Preparing data takes {(fetched - start).sum() / (end - start).sum():.1%} of our training's time.")
+
+
+def label(bench):
+    script, scans = Path(__file__).with_name("label_infer.py"), bench.dataset(20) / "images"
+    environment = {**os.environ, "PYTHONPATH": str(copy_code(bench.new()))}
+    command = [label_python(), script, scans, str(bench.rounds), bench.stock_bundle, BUNDLE]
+    done = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True)
+    peer, ours = json.loads(done.stdout.splitlines()[-1])
+    bench.in_turns("one scan, MONAI Label's infer", "ms", {"stock MONAI bundle": peer.pop, "our bundle": ours.pop})
 
 
 def scaling(bench):
@@ -230,8 +239,8 @@ def scaling(bench):
         print(f"| {name} |", *("{:.1f}, {:.0f} |".format(*command(data)) for data in sets), flush=True)
 
 
-#: Training is first because later parts tune this process's allocator, which would speed up its peer.
-PARTS = {part.__name__: part for part in (training, warm, cine, folder, scaling)}
+#: The first two come before any part has tuned this process's allocator, as a user's would be.
+PARTS = {part.__name__: part for part in (warm, cine, training, folder, label, scaling)}
 
 
 def main():
@@ -240,13 +249,13 @@ def main():
     parser.add_argument("--data", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The peer runs on the CPU.
     processor = torch.cpu.get_capabilities()
     print(
         f"{processor['cpu_name']}, {torch.get_num_threads()} cores, {torch.backends.cpu.get_cpu_capability()}, "
         f"bf16: {processor.get('avx512_bf16')}, {platform.system()}, PyTorch {torch.__version__}"
     )
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["XDG_CACHE_HOME"] = scratch
         bench = Bench(Path(scratch), arguments.data, arguments.rounds)
         for name in arguments.parts or PARTS:
             PARTS[name](bench)

@@ -1,12 +1,17 @@
 """The peer: stock MONAI with its small UNet, written as its tutorials and model zoo do. Speed needs no training."""
 
 import json
+import time
+from functools import cache
 
 import monai.transforms as T
 import pydicom
 import torch
 from monai.data import CacheDataset, DataLoader
+from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
+
+from busnet.networks import BUSNet
 
 SIZE = [256, 256]
 NETWORK = {
@@ -23,8 +28,9 @@ INFERENCE = {
     "imports": ["$import glob"],
     "bundle_root": ".",
     "device": "cpu",
+    "workers": 0,
     "dataset_dir": None,
-    "output_dir": None,
+    "output_dir": "eval",
     "network_def": {"_target_": "UNet", **NETWORK},
     "preprocessing": {
         "_target_": "Compose",
@@ -64,7 +70,12 @@ INFERENCE = {
     "evaluator": {
         "_target_": "SupervisedEvaluator",
         "device": "@device",
-        "val_data_loader": {"_target_": "DataLoader", "dataset": "@dataset", "batch_size": 8},
+        "val_data_loader": {
+            "_target_": "DataLoader",
+            "dataset": "@dataset",
+            "batch_size": 8,
+            "num_workers": "@workers",
+        },
         "network": "@network_def",
         "inferer": "@inferer",
         "postprocessing": "@postprocessing",
@@ -124,17 +135,31 @@ class Pipeline:
         )
 
 
-def training_loader(items, window):
+@cache
+def training_parts(pairs):
     both = ["image", "label"]
     transform = T.Compose(
         [
             T.LoadImaged(both, ensure_channel_first=True),
             T.Lambdad(both, lambda x: x[:3].mean(0, keepdim=True) / 255),
-            T.Resized(both, window),
+            T.Resized(both, (224, 192)),
             T.RandFlipd(both, 0.5, 0),
             T.RandAffined(both, prob=0.8, rotate_range=0.2, scale_range=0.15, translate_range=12),
             T.RandAdjustContrastd("image", 0.5, (0.7, 1.5)),
             T.NormalizeIntensityd("image"),
         ]
     )
-    return DataLoader(CacheDataset(items, transform, progress=False), batch_size=8, shuffle=True, drop_last=True)
+    dataset = CacheDataset([dict(zip(both, pair, strict=True)) for pair in pairs], transform, progress=False)
+    network = BUSNet()
+    return DataLoader(dataset, batch_size=8, shuffle=True), network, torch.optim.AdamW(network.parameters())
+
+
+def timed_epoch(pairs):
+    """Seconds for our network in a plain fp32 loop over cached (image, mask) `pairs`."""
+    (loader, network, optimizer), loss = training_parts(pairs), DiceCELoss(sigmoid=True)
+    start = time.perf_counter()
+    for batch in loader:
+        optimizer.zero_grad()
+        loss(network(batch["image"]), batch["label"]).backward()
+        optimizer.step()
+    return time.perf_counter() - start

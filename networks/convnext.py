@@ -61,7 +61,7 @@ class ConvNeXtEncoder(nn.Module):
             finer = widths[level - 1]
             downsample = [ChannelNorm(finer), nn.Conv2d(finer, width, 2, stride=2)] if level else []
             blocks = [ConvNeXtBlock(width, next(rates)) for _ in range(depth)]
-            parts = OrderedDict(downsample=nn.Sequential(*downsample), blocks=nn.Sequential(*blocks))
+            parts = OrderedDict[str, nn.Module](downsample=nn.Sequential(*downsample), blocks=nn.Sequential(*blocks))
             self.stages.append(nn.Sequential(parts))
 
     def forward(self, x: torch.Tensor) -> list[torch.Tensor]:

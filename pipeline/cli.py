@@ -43,6 +43,8 @@ def train(arguments: argparse.Namespace) -> int:
         raise ValueError("Say where the outlined scans are: busnet train DIR")
     if arguments.paper and arguments.start_from not in (None, "random"):
         raise ValueError("The paper's network has no trained weights to start from; leave out --start-from.")
+    if arguments.encoder_weights and arguments.start_from != "imagenet":
+        raise ValueError("--encoder-weights goes with --start-from imagenet.")
 
     from busnet.pipeline.training import launch
 
@@ -102,7 +104,10 @@ def run(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:
-        hint = {segment: " Run the same command to continue.", train: " Continue with: busnet train --resume RUN"}
+        hint = {
+            segment: " Run the same command to continue.",
+            train: " Continue with busnet train --resume and the folder named above.",
+        }
         print(f"\nInterrupted.{hint.get(door, '')}", file=sys.stderr)
         return 130
     except Exception as error:

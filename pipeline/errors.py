@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from types import TracebackType
-
 
 class TrainingStopped(RuntimeError):
     """Training cannot go on. The message says why, and what was kept."""
@@ -17,18 +14,3 @@ def plain_message(error: BaseException | None) -> str | None:
             return str(error)
         error = error.__cause__
     return None
-
-
-def explain_errors_on_monai_command_line() -> None:
-    """Have ``python -m monai.bundle`` end with the cause, where it would print a hundred lines of traceback."""
-    if getattr(sys.modules["__main__"].__spec__, "name", None) != "monai.bundle.__main__":
-        return
-    fallback = sys.excepthook
-
-    def explain(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if message := plain_message(error):
-            print(f"error: {message}", file=sys.stderr)
-        else:
-            fallback(kind, error, traceback)
-
-    sys.excepthook = explain

@@ -35,7 +35,8 @@ def training_dtype(device: torch.device | str) -> torch.dtype:
 
 def loader_workers(device: torch.device | str) -> int:
     """A GPU needs feeding. On a CPU, workers would only take cores from the network."""
-    return min(8, torch.get_num_threads()) if torch.device(device).type == "cuda" else 0
+    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(8, cores) if torch.device(device).type == "cuda" else 0
 
 
 def keep_freed_memory() -> None:

@@ -38,7 +38,7 @@ def read_picture(path):
 def segmentation_of(scan, mask=None, *, tissue=None, uncertainty=0.0):
     mask = (scan.pixels == LESION).view(np.uint8) if mask is None else mask
     tissue = tissue or scan.regions or (Region(0, 0, *scan.pixels.shape[:0:-1]),)
-    return Segmentation(scan, tissue, outlines_of(mask, scan.mm_per_pixel), mask, uncertainty, mask.copy)
+    return Segmentation(scan, tissue, outlines_of(mask, scan.mm_per_pixel), uncertainty, mask.copy)
 
 
 def segment(job):

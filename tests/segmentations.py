@@ -9,7 +9,7 @@ from busnet.pipeline.measurement import outlines_of
 
 def segmentation_of(scan, mask):
     """As if the network had marked `mask`, (frames, height, width) of 0 and 1, on `scan`."""
-    return Segmentation(scan, (), outlines_of(mask, scan.mm_per_pixel), mask, 0.0, lambda: mask.astype(np.float32))
+    return Segmentation(scan, (), outlines_of(mask, scan.mm_per_pixel), 0.0, lambda: mask.astype(np.float32))
 
 
 def two_lesions(frames, height, width):

@@ -9,7 +9,7 @@ from monai.data import MetaTensor
 
 def as_planes(volume: np.ndarray | torch.Tensor) -> np.ndarray:
     """(1, width, height, planes) as (planes, height, width); (1, width, height) as (height, width)."""
-    array = volume.detach().cpu().numpy() if isinstance(volume, torch.Tensor) else volume
+    array = volume.as_subclass(torch.Tensor).numpy(force=True) if isinstance(volume, torch.Tensor) else volume
     return array[0].T
 
 

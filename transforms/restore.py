@@ -14,7 +14,7 @@ from monai.transforms import MapTransform
 from busnet.transforms.decide import Candidate
 from busnet.transforms.planes import as_planes, as_volume, with_meta_of
 from busnet.transforms.scale import Placement
-from busnet.transforms.scan import Outline
+from busnet.transforms.scan import Outline, draw_outlines
 
 
 class RestoreToSourced(MapTransform):
@@ -22,6 +22,7 @@ class RestoreToSourced(MapTransform):
 
     The key becomes a uint8 0/1 map (1, width, height, frames) and its logits move to ``logits``. Adds
     ``outlines``. Only a lesion's box is resampled, so the cost follows the lesion and not the frame.
+    With ``outlines_only`` in the data, the key is dropped instead: a long cine's map is as large as the scan.
     """
 
     def __init__(self, keys: KeysCollection = "pred", *, source_key: str = "image") -> None:
@@ -31,15 +32,17 @@ class RestoreToSourced(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         item = dict(data)
         logits = item["logits"] = as_planes(item[self.keys[0]])
-        mask = np.zeros(item["scan"].pixels.shape, np.uint8)
         outlines = item["outlines"] = []
         for candidate in item["candidates"]:
             if candidate.marked and (
                 outline := _outline(candidate, item["placements"][candidate.plane], logits.shape[1])
             ):
-                mask[outline.frame][outline.slices] |= outline.mask
                 outlines.append(outline)
-        item[self.keys[0]] = with_meta_of(item[self.source_key], as_volume(mask))
+        if item.get("outlines_only"):
+            del item[self.keys[0]]
+        else:
+            mask = draw_outlines(outlines, item["scan"].pixels.shape)
+            item[self.keys[0]] = with_meta_of(item[self.source_key], as_volume(mask))
         return item
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,3 +83,11 @@ class Outline:
     def slices(self) -> tuple[slice, slice]:
         """Rows and columns, to index a frame with."""
         return slice(self.top, self.top + self.mask.shape[0]), slice(self.left, self.left + self.mask.shape[1])
+
+
+def draw_outlines(outlines: Iterable[Outline], shape: tuple[int, ...]) -> np.ndarray:
+    """A uint8 mask of (frames, height, width), 1 inside an outline."""
+    mask = np.zeros(shape, np.uint8)
+    for outline in outlines:
+        mask[outline.frame][outline.slices] |= outline.mask
+    return mask

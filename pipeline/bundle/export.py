@@ -36,7 +36,7 @@ def export_bundle(bundle: Path, output_dir: Path) -> list[Path]:
         tempfile.TemporaryDirectory() as scratch,
         warnings.catch_warnings(action="ignore"),  # The exporters warn about PyTorch's own deprecations.
     ):
-        configs = {"inference.json": json.dumps(read_config(bundle, "inference"))}
+        configs = {"inference.json": json.dumps(read_config(bundle, "inference")).encode()}
         save_net_with_metadata(torch.jit.script(network), str(script), meta_values=metadata, more_extra_files=configs)
         program = torch.onnx.export(
             network,

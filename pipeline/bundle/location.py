@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 BUNDLE_NAME = "busnet_breast_ultrasound"
 WEIGHTS = Path("models", "model.pt")
+#: In a training run: written as it begins, after each epoch, and as it ends.
+RESUME_CONFIG, CHECKPOINT, RECORD = Path("configs", "resume.json"), Path("checkpoints", "last.pt"), "training.json"
 
 
 def shipped_bundle() -> Path:
@@ -25,9 +28,14 @@ def find_bundle(model: str | os.PathLike[str] | None) -> Path:
         return shipped_bundle()
     path = Path(model).resolve()
     root = path.parents[1] if path.parts[-2:] == WEIGHTS.parts else path
+    if root == path and (later := sorted(path.glob(f"[0-9]*/{WEIGHTS}"))):
+        first = f", or {model}/{WEIGHTS} for the first" if (path / WEIGHTS).is_file() else ""
+        raise ValueError(f"{model} holds later runs. Give {later[-1].parents[1]} for the latest{first}.")
     for part in (Path("configs", "inference.json"), WEIGHTS):
         if not (root / part).is_file():
             raise ValueError(f"{model} is not a trained bundle: it has no {part}. Give a training run's folder.")
+    if (root / RESUME_CONFIG).is_file() and not (root / RECORD).is_file():
+        print(f"{model} has not finished training; these are its best weights so far.", file=sys.stderr)
     return root
 
 

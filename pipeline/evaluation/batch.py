@@ -9,13 +9,13 @@ from typing import Any
 
 from monai.data import Dataset
 
+from busnet.pipeline.bundle.history import trained_on
 from busnet.pipeline.datasets import Case, DatasetError, check_dataset
 from busnet.pipeline.evaluation.metrics import score_case
 from busnet.pipeline.evaluation.summary import describe, summarise
 from busnet.pipeline.inference.batch import BatchSegmenter
 from busnet.pipeline.inference.segmentation import Segmentation
 from busnet.pipeline.results import Assessment, Job, Outcome, jobs_for
-from busnet.pipeline.training.run_folder import trained_on
 from busnet.transforms.reading import read_mask
 
 SPLITS = ("train", "val", "test", "all")

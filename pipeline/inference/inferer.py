@@ -36,12 +36,12 @@ class PlaneInferer(Inferer):
         if runtime not in ("auto", "torch"):
             raise ValueError(f'runtime must be "auto" or "torch", not {runtime!r}.')
         self.window, self.overlap, self.runtime, self.weights_dir = tuple(window), overlap, runtime, weights_dir
-        self._weights_seen: tuple[Any, ...] = ()
+        self._weights_seen = _WeightsState([])
         self._compiled: CompiledNetwork | None = None
         self._lock = threading.Lock()
 
     @torch.no_grad()
-    def __call__(self, inputs: torch.Tensor, network: Any, *, alone: bool = True) -> torch.Tensor:  # type: ignore[override]
+    def __call__(self, inputs: torch.Tensor, network: Any, *, alone: bool = True) -> torch.Tensor:
         """Pass ``alone=False`` when other threads are segmenting too."""
         batch, _, width, height, count = inputs.shape
         planes = inputs.as_subclass(torch.Tensor).movedim(-1, 1).flatten(0, 1)
@@ -68,16 +68,15 @@ class PlaneInferer(Inferer):
     def prepare(self, network: nn.Module) -> CompiledNetwork | None:
         """Check and convert `network`, unless its weights are the ones seen last."""
         tensors = _tensors_of(network)
-        weights = tuple((tensor.data_ptr(), tensor._version) for tensor in tensors)
+        weights = _WeightsState(tensors)
         with self._lock:
-            if weights != self._weights_seen:
+            if weights.stamps != self._weights_seen.stamps:
                 for path in Path(self.weights_dir).glob("[!.]*.pt") if self.weights_dir else ():
                     read_weights(path, network)
                 scripted = isinstance(network, torch.jit.ScriptModule)
                 convert = self.runtime == "auto" and tensors[0].is_cpu and not scripted
                 self._compiled = CompiledNetwork(network, self.window) if convert else None
-                # Holding the storage keeps its addresses from going to another network's weights.
-                self._weights_seen, self._held = weights, partial(list, [tensor.detach() for tensor in tensors])
+                self._weights_seen = weights
             return self._compiled
 
     def _slide(self, planes: torch.Tensor, predict: Callable[..., torch.Tensor], at_once: int) -> torch.Tensor:
@@ -88,5 +87,18 @@ class PlaneInferer(Inferer):
         return blended
 
 
+class _WeightsState:
+    """Tells, without reading them, whether tensors have been replaced or written to."""
+
+    def __init__(self, tensors: list[torch.Tensor]) -> None:
+        self.stamps = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
+        self._held = tensors  # While they live, no other network's weights can get their addresses.
+
+
 def _tensors_of(network: nn.Module) -> list[torch.Tensor]:
-    return [*network.parameters(), *network.buffers()]
+    """Parameters and buffers. This runs for every scan, and PyTorch's own walk builds a name for each."""
+    modules, tensors = [network], []
+    for module in modules:
+        modules += [child for child in module._modules.values() if child is not None]
+        tensors += [each for each in (*module._parameters.values(), *module._buffers.values()) if each is not None]
+    return tensors

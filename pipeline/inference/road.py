@@ -12,7 +12,6 @@ from torch import nn
 
 from busnet.pipeline.inference.inferer import PlaneInferer
 from busnet.pipeline.inference.segmentation import Segmentation
-from busnet.transforms.planes import as_planes
 from busnet.transforms.restore import restore_probabilities
 
 
@@ -26,13 +25,15 @@ class Road:
     postprocessing: Callable[..., Any]
 
     def segment(self, image: Any, mm_per_pixel: Any = None, *, alone: bool = True) -> Segmentation:
-        item = self.predict(self.prepare({"image": image, "mm_per_pixel": mm_per_pixel}), alone=alone)
+        item = self.prepare({"image": image, "mm_per_pixel": mm_per_pixel, "outlines_only": True})
+        # The network's input is let go before the outlines are made, to keep a long cine's peak memory down.
+        item["pred"] = self._logits(item.pop("image"), alone)
+        item = _apply(self.postprocessing, item)
         scan = item["scan"]
         return Segmentation(
             scan=scan,
             tissue=item["tissue"],
             outlines=tuple(item["outlines"]),
-            mask_frames=as_planes(item["pred"]),
             uncertainty=item["uncertainty"],
             restore_probabilities=partial(restore_probabilities, item["logits"], item["placements"], scan.pixels.shape),
         )
@@ -41,8 +42,10 @@ class Road:
         return _apply(self.preprocessing, item)
 
     def predict(self, prepared: Mapping[str, Any], *, alone: bool = True) -> dict[str, Any]:
-        inputs = prepared["image"].as_subclass(torch.Tensor)[None]
-        return _apply(self.postprocessing, {**prepared, "pred": self.inferer(inputs, self.network, alone=alone)[0]})
+        return _apply(self.postprocessing, {**prepared, "pred": self._logits(prepared["image"], alone)})
+
+    def _logits(self, image: torch.Tensor, alone: bool) -> torch.Tensor:
+        return self.inferer(image.as_subclass(torch.Tensor)[None], self.network, alone=alone)[0]
 
 
 def _apply(compose: Any, item: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from busnet.pipeline.measurement import Lesion, measure_lesions
-from busnet.transforms.scan import Outline, Region, Scan
+from busnet.transforms.scan import Outline, Region, Scan, draw_outlines
 
 
 @dataclass(eq=False)
@@ -19,11 +19,14 @@ class Segmentation:
     scan: Scan
     tissue: tuple[Region, ...]
     outlines: tuple[Outline, ...]
-    #: (frames, height, width), uint8, 1 inside a lesion.
-    mask_frames: np.ndarray = field(repr=False)
     #: 0 when every decision to mark or not was clear, 1 when one was on the threshold.
     uncertainty: float
     restore_probabilities: Callable[[], np.ndarray] = field(repr=False)
+
+    @cached_property
+    def mask_frames(self) -> np.ndarray:
+        """(frames, height, width), uint8, 1 inside a lesion. Drawn when first read."""
+        return draw_outlines(self.outlines, self.scan.pixels.shape)
 
     @property
     def mask(self) -> np.ndarray:

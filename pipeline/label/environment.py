@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -26,6 +27,14 @@ def label_python() -> Path:
             raise OSError("pip could not install MONAI Label; its message is above. Run the command again to retry.")
         installed.write_text(requirements.read_text())
     return python
+
+
+def copy_code(folder: Path) -> Path:
+    """Give Label's environment the very code that is running, wherever that was installed from."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for package in ("networks", "transforms", "pipeline"):
+        shutil.copytree(str(files(f"busnet.{package}")), folder / "busnet" / package)
+    return folder
 
 
 if __name__ == "__main__":

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 from busnet.pipeline.bundle.location import BUNDLE_NAME, WEIGHTS, find_bundle
 from busnet.pipeline.bundle.writing import copy_trained_bundle
-from busnet.pipeline.label.environment import label_python
+from busnet.pipeline.label.environment import copy_code, label_python
 from busnet.transforms.reading import SCAN_SUFFIXES, may_be_scan, scan_stem
 
 HOST = "127.0.0.1"
@@ -48,10 +46,11 @@ def serve(studies: Path, model: Path | None, home: Path | None, port: int, allow
 
     environment = {
         **os.environ,
-        "PYTHONPATH": str(_copy_code(home / "code")),
+        "PATH": os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()]),  # For Label's own torchrun.
+        "PYTHONPATH": str(copy_code(app / "busnet-code")),
         "BUSNET_LABEL_ORIGINS": json.dumps([origin.rstrip("/") for origin in allowed_origins]),
         "MONAI_LABEL_DATASTORE_FILE_EXT": json.dumps([f"*{ending}" for ending in _endings()]),
-        "MONAI_LABEL_SESSION_PATH": str(home / "sessions"),
+        "MONAI_LABEL_SESSION_PATH": str(app / "sessions"),
         "MONAI_LABEL_TRACKING_ENABLED": "false",
         "MLFLOW_DISABLE_TELEMETRY": "true",
     }
@@ -61,7 +60,7 @@ def serve(studies: Path, model: Path | None, home: Path | None, port: int, allow
         command += ["--conf", name, value]
     print(f"Connect 3D Slicer or OHIF to http://{HOST}:{port}. The model that it trains is in {working_copy}")
     sys.stdout.flush()
-    os.chdir(home)  # Label reads settings from a .env in the working directory.
+    os.chdir(app)  # Label reads settings from a .env in the working directory.
     os.execve(command[0], command, environment)
 
 
@@ -91,11 +90,3 @@ def _refuse_another_model(working_copy: Path, source: Path) -> None:
             f"{working_copy} holds another model, which annotators may have trained. "
             "Leave out --model to go on with it, or give a new folder with --app."
         )
-
-
-def _copy_code(folder: Path) -> Path:
-    """Give Label's environment the very code that is running, wherever that was installed from."""
-    shutil.rmtree(folder, ignore_errors=True)
-    for package in ("networks", "transforms", "pipeline"):
-        shutil.copytree(str(files(f"busnet.{package}")), folder / "busnet" / package)
-    return folder

@@ -22,8 +22,8 @@ class Job:
     path: Path
     #: For its outputs: relative, with ``/`` between folders, and without an ending.
     name: str
-    #: (x, y), when the user gives it.
-    mm_per_pixel: tuple[float, float] | None = None
+    #: A pixel's width or (x, y), when the user gives it.
+    mm_per_pixel: tuple[float, ...] | None = None
     #: Files of other kinds that the search for scans passed over. They get no job, but are listed as skipped.
     passed_over: tuple[Path, ...] = ()
 

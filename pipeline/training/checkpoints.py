@@ -7,11 +7,11 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from busnet.pipeline.bundle.location import WEIGHTS
+from busnet.pipeline.bundle.location import CHECKPOINT, WEIGHTS
 from busnet.pipeline.bundle.weights import plain_weights, read_checkpoint, save_atomically
 from busnet.pipeline.training.optimisation import WeightAverage
 from busnet.pipeline.training.ranks import rank
-from busnet.pipeline.training.run_folder import CHECKPOINT, RunFolder
+from busnet.pipeline.training.run_folder import RunFolder
 
 FORMAT = 1
 

@@ -14,6 +14,7 @@ from torch.utils.data import DistributedSampler, default_collate
 
 from busnet.pipeline.datasets import Case, DatasetError, assign_splits, check_dataset
 from busnet.pipeline.training.ranks import rank, world_size
+from busnet.transforms.reading import read_shape
 
 logger = logging.getLogger(__name__)
 
@@ -56,15 +57,15 @@ class OnlyPixelsd(MapTransform):
 def cached_dataset(
     data: Sequence[Item], transform: Compose, memory_limit: int, disk_cache: str | None = None
 ) -> Dataset:
-    """Keeps what `transform` makes before its first random step: in memory, or past `memory_limit` scans on disk.
+    """Keeps what `transform` makes before its first random step: in memory, or past `memory_limit` frames on disk.
 
     With no `disk_cache`, such a set is read afresh each time.
     """
     if not data:
-        raise DatasetError("Training needs at least two outlined scans: one to learn from, and one to validate on.")
+        raise DatasetError("There is no scan to validate on. In MONAI Label, save at least three labels first.")
     if "case" not in data[0]:  # MONAI Label's own list, which has only images and labels.
         data = _items(_checked(data))
-    if len(data) <= memory_limit:
+    if sum(read_shape(item["image"])[0] for item in data) <= memory_limit:
         return CacheDataset(data, transform, num_workers=torch.get_num_threads(), progress=False, copy_cache=False)
     return PersistentDataset(data, transform, disk_cache) if disk_cache else Dataset(data, transform)
 

@@ -12,11 +12,12 @@ from typing import Any
 from monai.bundle import ConfigWorkflow
 
 from busnet.pipeline.atomic import atomic_path
-from busnet.pipeline.bundle.location import WEIGHTS
+from busnet.pipeline.bundle.location import RECORD, RESUME_CONFIG, WEIGHTS
 from busnet.pipeline.bundle.weights import read_checkpoint, save_atomically
 from busnet.pipeline.bundle.writing import copy_bundle, read_config, set_model
+from busnet.pipeline.datasets import assign_splits, check_dataset
 from busnet.pipeline.training.monitoring import describe_figures
-from busnet.pipeline.training.run_folder import RECORD, RESUME_CONFIG, default_output_dir, reserve_folder
+from busnet.pipeline.training.run_folder import default_output_dir, reserve_folder
 
 PLAN = "cross_validation.json"
 
@@ -37,12 +38,13 @@ def resume(run: Path) -> None:
 
 def cross_validate(bundle: Path, overlays: Sequence[str], settings: Mapping[str, Any]) -> None:
     """Train ``fold_0``, ``fold_1``, ... and make the folder that holds them a bundle of their ensemble."""
-    if settings["folds"] < 2:
-        raise ValueError("Cross-validation needs 2 or more folds.")
+    # Data that cannot be split is refused before a folder is made.
+    assign_splits(check_dataset(settings["dataset_dir"]).cases, fold=0, folds=settings["folds"])
     folder = reserve_folder(Path(settings.get("output_dir") or default_output_dir(str(bundle))))
     plan = {"format": 1, "bundle": str(bundle), "overlays": list(overlays), "settings": dict(settings)}
     with atomic_path(folder / PLAN) as draft:
         draft.write_text(json.dumps(plan, indent=2))
+    print(f"The folds are in {folder}")
     _run_folds(folder)
 
 

@@ -20,7 +20,7 @@ from busnet.transforms.scale import resize
 logger = logging.getLogger(__name__)
 
 REFERENCE_COLOUR, PREDICTION_COLOUR = (60, 220, 90), (255, 190, 0)
-TILE, TILES = (288, 240), 8
+PICTURES, PICTURE_SIDE = 8, 320
 
 
 def describe_figures(figures: Mapping[str, float]) -> str:
@@ -48,7 +48,7 @@ class Progress:
         engine.add_event_handler(Events.COMPLETED, self._bar.close)
 
     def _step(self, engine: Any) -> None:
-        self._losses.append(engine.state.output["loss"].item())
+        self._losses.append(engine.state.output[0]["loss"])
         self._bar.update()
 
     def _report(self, engine: Any) -> None:
@@ -69,7 +69,6 @@ class TensorBoard:
 
     def __init__(self, log_dir: str, evaluator: Any) -> None:
         self.log_dir, self.evaluator = log_dir, evaluator
-        self._tiles: list[np.ndarray] = []
 
     def attach(self, engine: Engine) -> None:
         if rank() > 0:
@@ -77,38 +76,29 @@ class TensorBoard:
         self.writer = SummaryWriter(self.log_dir)
         TensorBoardStatsHandler(self.writer, epoch_log=False, iteration_event_writer=self._write_step).attach(engine)
         TensorBoardStatsHandler(self.writer, iteration_log=False).attach(self.evaluator)
-        self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._draw)
-        self.evaluator.add_event_handler(Events.EPOCH_COMPLETED, self._write_pictures)
+        self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._write_picture)
 
     def _write_step(self, engine: Any, writer: SummaryWriter) -> None:
-        writer.add_scalar("train/loss", engine.state.output["loss"].item(), engine.state.iteration)
+        writer.add_scalar("train/loss", engine.state.output[0]["loss"], engine.state.iteration)
         writer.add_scalar("train/learning_rate", engine.optimizer.param_groups[0]["lr"], engine.state.iteration)
 
-    def _draw(self, evaluator: Any) -> None:
-        spacing = max(1, evaluator.state.epoch_length // TILES)
-        if len(self._tiles) == TILES or evaluator.state.iteration % spacing:
-            return
-        result = evaluator.state.output
-        # The tissue only: the screen around it may name the patient.
-        region = result["tissue"][0]
-        frame = len(result["scan"].pixels) // 2
-        tissue = result["scan"].pixels[frame][region.slices]
-        shrink = min(TILE[0] / region.width, TILE[1] / region.height)
-        width, height = max(1, int(region.width * shrink)), max(1, int(region.height * shrink))
-        tile = np.zeros((TILE[1] + 4, TILE[0] + 4, 3), np.uint8)
-        tile[:height, :width] = resize(tissue if region.inside is None else tissue * region.inside, width, height)[
-            ..., None
-        ]
-        for key, colour in (("label", REFERENCE_COLOUR), ("pred", PREDICTION_COLOUR)):
-            mask = resize(as_planes(result[key])[frame][region.slices], width, height)
-            cv2.drawContours(tile, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, colour)
-        self._tiles.append(tile)
+    def _write_picture(self, evaluator: Any) -> None:
+        number, between = divmod(evaluator.state.iteration, max(1, evaluator.state.epoch_length // PICTURES))
+        if not between and number <= PICTURES:
+            tag = f"outlines: reference green, prediction amber/scan {number}"
+            self.writer.add_image(tag, _outlined(evaluator.state.output), evaluator.state.epoch, dataformats="HWC")
 
-    def _write_pictures(self, evaluator: Any) -> None:
-        tiles = self._tiles + [np.zeros_like(self._tiles[0])] * (-len(self._tiles) % 4)
-        sheet = np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, len(tiles), 4)])
-        self.writer.add_image(
-            "outlines/reference green, prediction amber", sheet, evaluator.state.epoch, dataformats="HWC"
-        )
-        self.writer.flush()
-        self._tiles = []
+
+def _outlined(result: Mapping[str, Any]) -> np.ndarray:
+    """The middle frame's tissue, without the screen around it, which may name the patient."""
+    region, frame = result["tissue"][0], len(result["scan"].pixels) // 2
+    zoom = PICTURE_SIDE / max(region.width, region.height)
+    size = max(1, round(region.width * zoom)), max(1, round(region.height * zoom))
+    tissue = result["scan"].pixels[frame][region.slices]
+    picture = cv2.cvtColor(
+        resize(tissue if region.inside is None else tissue * region.inside, *size), cv2.COLOR_GRAY2RGB
+    )
+    for key, colour in (("label", REFERENCE_COLOUR), ("pred", PREDICTION_COLOUR)):
+        mask = resize(as_planes(result[key])[frame][region.slices], *size)
+        cv2.drawContours(picture, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, colour, 2)
+    return picture

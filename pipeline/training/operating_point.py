@@ -13,7 +13,7 @@ from busnet.transforms.decide import FAINTEST_PEAK
 
 #: For weights that have not been calibrated.
 NEUTRAL_DECISION = {"threshold": 0.4, "min_confidence": 0.25, "slope": 1.0, "intercept": 0.0}
-#: With fewer true patches, false patches or normal scans than this, a fit would be noise.
+#: With fewer scans or patches of either kind than this, a fit would be noise.
 FEWEST = 10
 #: A missed lesion counts as much as this many normal scans with a mark, each as a share of its kind.
 MISS_COST = 3
@@ -22,12 +22,13 @@ MISS_COST = 3
 def fit_decision(rows: Sequence[Mapping[str, Any]], current: Mapping[str, float]) -> dict[str, float]:
     """`DecideLesionsd`'s settings for the validation `rows`, or `current` where they are too few to tell."""
     peaks, true = np.array([peak for row in rows for peak in row["peaks"]], float).reshape(-1, 2).T
-    if min(true.sum(), (1 - true).sum(), sum(not row["has_lesion"] for row in rows)) < FEWEST:
+    cut = best_cut(rows)
+    if cut is None or min(true.sum(), (1 - true).sum()) < FEWEST:
         return dict(current)
     slope, intercept = _platt(peaks, true)
     if slope <= 0:
         return dict(current)
-    min_confidence = float(np.clip(expit(slope * _best_cut(rows) + intercept), 0.001, 0.999))
+    min_confidence = float(np.clip(expit(slope * cut + intercept), 0.001, 0.999))
     fitted = {"min_confidence": min_confidence, "slope": slope, "intercept": intercept}
     return {**current, **{name: round(value, 4) for name, value in fitted.items()}}
 
@@ -43,10 +44,12 @@ def _platt(peaks: np.ndarray, true: np.ndarray) -> list[float]:
     return minimize(loss, [1.0, 0.0]).x.tolist()
 
 
-def _best_cut(rows: Sequence[Mapping[str, Any]]) -> float:
+def best_cut(rows: Sequence[Mapping[str, Any]]) -> float | None:
     """The peak logit that best parts found lesions from marks on normal scans, with each scan's step smoothed."""
     found = [max((peak for peak, true in row["peaks"] if true), default=-np.inf) for row in rows if row["has_lesion"]]
     alarms = [max((peak for peak, _ in row["peaks"]), default=-np.inf) for row in rows if not row["has_lesion"]]
+    if min(len(found), len(alarms)) < FEWEST:
+        return None
     cuts = np.arange(FAINTEST_PEAK, 12, 0.1)[:, None]
-    cost = MISS_COST * expit(2 * (cuts - found)).mean(1) + expit(2 * (alarms - cuts)).mean(1)
+    cost = MISS_COST * expit(4 * (cuts - found)).mean(1) + expit(4 * (alarms - cuts)).mean(1)
     return float(cuts[cost.argmin(), 0])

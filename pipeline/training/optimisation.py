@@ -101,7 +101,8 @@ class WeightAverage:
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: [share_buffers(n) for n in (self._live, self.network)])
+        for network in (self._live, self.network):
+            engine.add_event_handler(Events.EPOCH_COMPLETED, share_buffers, network)
 
     @torch.no_grad()
     def __call__(self, engine: Engine) -> None:

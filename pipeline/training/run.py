@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from busnet.pipeline.atomic import copy_atomically
+from busnet.pipeline.bundle.config import BundleConfig
 from busnet.pipeline.bundle.location import WEIGHTS, is_served
-from busnet.pipeline.bundle.weights import load_weights
-from busnet.pipeline.bundle.writing import read_config, update_config
+from busnet.pipeline.bundle.weights import read_weights
+from busnet.pipeline.bundle.writing import mark_as_users_own, read_config, update_config
 from busnet.pipeline.errors import TrainingStopped
 from busnet.pipeline.hardware import keep_freed_memory
 from busnet.pipeline.training.checkpoints import Checkpoints
@@ -19,7 +20,7 @@ from busnet.pipeline.training.monitoring import describe_figures
 from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
 from busnet.pipeline.training.ranks import from_all_ranks, rank
 from busnet.pipeline.training.run_folder import RunFolder, timestamp
-from busnet.pipeline.training.validation import ValidationScores
+from busnet.pipeline.training.validation import ValidationStep, figures_of
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class TrainingRun:
     trainer: Any
     evaluator: Any
     checkpoints: Checkpoints
-    scores: ValidationScores
+    step: ValidationStep
     decision: Mapping[str, float]
     #: The items of the ``train`` and ``val`` splits.
     items: Mapping[str, Sequence[Mapping[str, Any]]]
@@ -77,16 +78,11 @@ class TrainingRun:
 
     def _finish(self) -> None:
         history, best = self.checkpoints.history, self.checkpoints.best
-        from_all_ranks(None)  # Rank 0 may still be saving.
         decision = dict(self.decision)
         # Fine-tuned weights keep the calibration that they were judged better with.
         if not self.fine_tuning:
-            if rank() == 0:
-                best_weights = load_weights(self.checkpoints.average.network, self.folder.path / WEIGHTS).state_dict()
-            self.checkpoints.average.network.load_state_dict(from_all_ranks(best_weights if rank() == 0 else None)[0])
-            self.checkpoints.average.network.to(self.trainer.state.device)
-            self.evaluator.run(int(best["epoch"]))
-            decision = fit_decision(self.scores.rows, decision)
+            decision, figures = self._calibrate()
+            best = {**best, **figures}
         if rank() > 0:
             return
         update_config(self.folder.path, "inference", decision=decision)
@@ -97,19 +93,27 @@ class TrainingRun:
             self._say(f"After: {describe_figures(history[-1])}. No epoch did better, so the starting weights stay.")
         else:
             self._say(f"After (epoch {best['epoch']}, the best): {describe_figures(best)}")
-            if is_served(self.folder.source):
-                self._serve(decision)
+            if self.fine_tuning and is_served(self.folder.source):
+                self._serve()
         self._say(f"Use it with: busnet segment SCANS -o OUT --model {self.folder.path}")
         self._say(f"See its curves with: tensorboard --logdir {self.folder.path}")
 
-    def _serve(self, decision: Mapping[str, float]) -> None:
+    def _calibrate(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The decision that suits the best weights, and their validation figures with it."""
+        network, scans = self.step.network, self.evaluator.data_loader
+        own = read_weights(self.folder.path / WEIGHTS, network) if rank() == 0 else {}
+        network.load_state_dict(from_all_ranks(own)[0])
+        decision = fit_decision(self.step.rows(scans), self.decision)
+        postprocessing = BundleConfig(self.folder.path, {"decision": decision})["postprocessing"]
+        return decision, figures_of(replace(self.step, postprocessing=postprocessing).rows(scans))
+
+    def _serve(self) -> None:
         """Hand better weights to MONAI Label, which reloads the file when it changes."""
-        if not self.fine_tuning:
-            return
         served = self.folder.source / WEIGHTS
         previous = served.with_name(f"model_before_{timestamp()}.pt")
         copy_atomically(served, previous)
         copy_atomically(self.folder.path / WEIGHTS, served)
+        mark_as_users_own(self.folder.source, "A user's scans, outlined in MONAI Label")
         self._say(f"MONAI Label now serves these weights. The previous ones are in {previous}")
 
     def _say(self, message: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -13,15 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from busnet.pipeline.atomic import atomic_path, remove_drafts
-from busnet.pipeline.bundle.location import is_served, running_workflow
+from busnet.pipeline.bundle.history import EARLIER_SCANS, SPLITS, trained_on
+from busnet.pipeline.bundle.location import CHECKPOINT, RECORD, RESUME_CONFIG, is_served, running_workflow
 from busnet.pipeline.bundle.writing import copy_bundle, mark_as_users_own, read_config, set_model
 from busnet.pipeline.datasets import Case, write_cases
-from busnet.pipeline.datasets.cases_table import list_table
-from busnet.pipeline.datasets.tables import read_table
 from busnet.pipeline.training.ranks import from_all_ranks, rank
 
-CHECKPOINT, RESUME_CONFIG = Path("checkpoints", "last.pt"), Path("configs", "resume.json")
-SPLITS, RECORD = Path("splits.csv"), Path("training.json")
+logger = logging.getLogger(__name__)
 
 
 def timestamp() -> str:
@@ -44,16 +43,13 @@ def reserve_folder(wanted: Path) -> Path:
     return folder
 
 
+def has_checkpoint(output_dir: str, resume: bool = True) -> bool:
+    return resume and Path(str(output_dir), CHECKPOINT).is_file()
+
+
 def resumed_root(output_dir: str, source: str) -> str:
     """With a checkpoint, a run needs nothing more from the bundle that it began with, which may be gone."""
-    return str(Path(output_dir).resolve()) if Path(output_dir, CHECKPOINT).is_file() else source
-
-
-def trained_on(bundle: Path) -> set[Path]:
-    """The scans that a run, or any fold in it, learned from."""
-    tables = [*bundle.glob(SPLITS.name), *bundle.glob(f"fold_*/{SPLITS.name}")]
-    cases = [case for table in tables for case in list_table(table, read_table(table), "").cases]
-    return {case.image.resolve() for case in cases if case.split == "train"}
+    return str(Path(output_dir).resolve()) if has_checkpoint(output_dir) else source
 
 
 class RunFolder:
@@ -65,7 +61,7 @@ class RunFolder:
             raise ValueError(f"There is no run to resume in {wanted}. Give the run's own folder as output_dir.")
         own = wanted if resume or exact or rank() > 0 else reserve_folder(wanted)
         self.path = from_all_ranks(own.resolve())[0]
-        self.has_checkpoint = resume and (self.path / CHECKPOINT).is_file()
+        self.has_checkpoint = has_checkpoint(output_dir, resume)
         workflow = running_workflow()
         self._config = deepcopy(workflow.parser.get()) if workflow else read_config(self.source, "train")
 
@@ -77,6 +73,8 @@ class RunFolder:
         if rank() > 0:
             return
         remove_drafts(self.path)
+        for entry in self.path.glob("cache/*"):  # MONAI fills its disk cache in place, so a kill may have cut one.
+            entry.unlink()
         if self.resume:
             return
         copy_bundle(self.source, self.path)
@@ -85,6 +83,10 @@ class RunFolder:
         scans = sum(case.split == "train" for case in cases)
         mark_as_users_own(self.path, f"{scans} of a user's scans, starting from {self._config['start_from']} weights")
         write_cases(cases, self.path / SPLITS)
+        if self._config["start_from"] == "bundle" and (earlier := trained_on(self.source)):
+            write_cases(earlier.values(), self.path / EARLIER_SCANS)
+            if seen := sum(case.split == "val" and case.image.resolve() in earlier for case in cases):
+                logger.warning(f"The starting weights learned from {seen} validation scans, so scores will flatter.")
 
         config = {name: value for name, value in self._config.items() if name != "_meta_"}
         root = {"_target_": f"{__name__}.resumed_root", "output_dir": "@output_dir", "source": self.source.resolve()}

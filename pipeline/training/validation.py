@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from ignite.engine import Engine, Events
+from monai.transforms import Compose
 from torch import nn
 
 from busnet.pipeline.evaluation.metrics import score_case
-from busnet.pipeline.evaluation.summary import summarise
+from busnet.pipeline.evaluation.summary import Row, summarise
 from busnet.pipeline.inference.inferer import PlaneInferer
 from busnet.pipeline.inference.road import Road
+from busnet.pipeline.training.operating_point import best_cut
 from busnet.pipeline.training.ranks import from_all_ranks
-from busnet.transforms.planes import as_planes
+from busnet.transforms.planes import as_planes, as_volume
 
 #: The score is Dice less this much of the share of normal scans that were marked.
 FALSE_ALARM_COST = 0.1
@@ -27,12 +30,23 @@ class ValidationStep:
 
     inferer: PlaneInferer
     network: nn.Module
-    postprocessing: Callable[..., Any]
+    postprocessing: Compose
 
-    def __call__(self, engine: Engine, item: Mapping[str, Any]) -> dict[str, Any]:
+    def __call__(self, engine: Engine | None, item: Mapping[str, Any]) -> dict[str, Any]:
         result = Road(dict, self.inferer, self.network, self.postprocessing).predict(item)
         scores = score_case(as_planes(result["pred"]), as_planes(result["label"]), distances=False)
-        return {**result, "scores": {**scores, "peaks": _peaks(result)}}
+        row = {**scores, "peaks": _peaks(result), "dice_if_marked": self._dice_if_marked(result)}
+        return {**result, "rows": {str(result["scan"].path): row}}
+
+    def _dice_if_marked(self, result: Mapping[str, Any]) -> float | None:
+        candidates = [replace(candidate, marked=True) for candidate in result["candidates"]]
+        restore = self.postprocessing.transforms[-1]
+        mask = restore({**result, "pred": as_volume(result["logits"]), "candidates": candidates})["pred"]
+        return score_case(as_planes(mask), as_planes(result["label"]), distances=False)["dice"]
+
+    def rows(self, items: Iterable[Mapping[str, Any]]) -> list[Row]:
+        """A validation that no handler sees."""
+        return gathered({path: row for item in items for path, row in self(None, item)["rows"].items()})
 
 
 def _peaks(result: Mapping[str, Any]) -> list[tuple[float, bool]]:
@@ -48,26 +62,39 @@ def _peaks(result: Mapping[str, Any]) -> list[tuple[float, bool]]:
     return peaks
 
 
-class ValidationScores:
-    """An evaluator's key metric. Also sets ``val/dice``, ``val/found`` and so on, over the scans of all ranks."""
+def gathered(own: Mapping[str, Row]) -> list[Row]:
+    """Every rank's rows, by scan, each scan once."""
+    rows = {path: row for share in from_all_ranks(own) for path, row in share.items()}
+    return [rows[path] for path in sorted(rows)]
 
-    def __init__(self) -> None:
-        #: `score_case`'s results from the last validation, one for each scan.
-        self.rows: list[dict[str, Any]] = []
-        self._own: dict[str, dict[str, Any]] = {}
+
+def figures_of(rows: Sequence[Row], *, recut: bool = False) -> dict[str, float]:
+    """With `recut`, the score is taken at the confidence that suits these weights, as calibration will."""
+    summary = summarise(rows, intervals=False)["overall"]
+    shown = ("dice", "iou", "precision", "recall", "found", "normal_marked")
+    figures = {f"val/{key}": summary[key] for key in shown if summary[key] is not None}
+    dice, false_alarms = summary["dice"] or 0, summary["normal_marked"] or 0
+    if recut and (cut := best_cut(rows)) is not None:
+        marked = [(row, any(peak >= cut for peak, _ in row["peaks"])) for row in rows]
+        dice = fmean(row["dice_if_marked"] * is_marked for row, is_marked in marked if row["has_lesion"])
+        false_alarms = fmean(is_marked for row, is_marked in marked if not row["has_lesion"])
+    return {**figures, "val/score": dice - FALSE_ALARM_COST * false_alarms}
+
+
+@dataclass
+class ValidationScores:
+    """An evaluator's key metric, ``val/score``, with ``val/dice``, ``val/found`` and so on, over all ranks."""
+
+    recut: bool = False
 
     def attach(self, engine: Engine, name: str) -> None:
-        engine.add_event_handler(Events.EPOCH_STARTED, lambda: self._own.clear())
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._compute, name)
+        own: dict[str, Row] = {}
 
-    def _add(self, engine: Any) -> None:
-        self._own[str(engine.state.output["scan"].path)] = engine.state.output["scores"]
+        @engine.on(Events.ITERATION_COMPLETED)
+        def add(evaluator: Any) -> None:
+            own.update(evaluator.state.output["rows"])
 
-    def _compute(self, engine: Engine, name: str) -> None:
-        rows = {path: row for share in from_all_ranks(self._own) for path, row in share.items()}
-        self.rows = [rows[path] for path in sorted(rows)]
-        figures = summarise(self.rows, intervals=False)["overall"]
-        shown = ("dice", "iou", "precision", "recall", "found", "normal_marked")
-        engine.state.metrics.update({f"val/{key}": figures[key] for key in shown if figures[key] is not None})
-        engine.state.metrics[name] = (figures["dice"] or 0) - FALSE_ALARM_COST * (figures["normal_marked"] or 0)
+        @engine.on(Events.EPOCH_COMPLETED)
+        def compute() -> None:
+            engine.state.metrics.update(figures_of(gathered(own), recut=self.recut))
+            own.clear()

@@ -59,7 +59,9 @@ class RandViewd(Randomizable, MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         item = dict(data)
         masks = as_planes(item[self.mask_key])
-        plane = self.R.randint(len(masks))
+        # People outline a few frames of a cine, or one half of a dual view. The rest is not known to be normal.
+        outlined = np.flatnonzero(masks.any(axis=(1, 2))) if len(masks) > 1 else ()
+        plane = self.R.choice(outlined if len(outlined) else len(masks))
         view = self.draw_view(np.ascontiguousarray(masks[plane]))
         for key in self.key_iterator(item):
             item[key] = as_volume(view.of(as_planes(item[key])[plane], self.size.tolist()))

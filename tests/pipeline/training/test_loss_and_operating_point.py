@@ -3,8 +3,10 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
+from busnet.pipeline.evaluation.metrics import score_case
 from busnet.pipeline.training.loss import LesionLoss
 from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
+from busnet.pipeline.training.validation import figures_of
 
 
 def test_the_loss_minds_a_miss_and_a_false_mark():
@@ -34,3 +36,11 @@ def test_the_cut_falls_between_false_and_true_peaks():
     decision = fit_decision(rows, NEUTRAL_DECISION)
     assert 3 < (logit(decision["min_confidence"]) - decision["intercept"]) / decision["slope"] < 6
     assert fit_decision(rows[:6], NEUTRAL_DECISION) == NEUTRAL_DECISION
+
+
+def test_weights_that_are_only_shy_score_as_they_will_once_calibrated():
+    lesion, nothing = np.ones((1, 4, 4), np.uint8), np.zeros((1, 4, 4), np.uint8)
+    shy = {**score_case(nothing, lesion), "peaks": [(-2.0, True)], "dice_if_marked": 0.9}
+    normal = {**score_case(nothing, nothing), "peaks": [(-4.5, False)], "dice_if_marked": None}
+    assert figures_of([shy, normal] * 10)["val/score"] == 0
+    assert figures_of([shy, normal] * 10, recut=True)["val/score"] == pytest.approx(0.9)

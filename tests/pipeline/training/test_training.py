@@ -14,8 +14,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from busnet.networks import Ensemble
 from busnet.pipeline import Segmenter
+from busnet.pipeline.bundle.history import trained_on
 from busnet.pipeline.datasets import check_dataset
 from busnet.pipeline.errors import plain_message
+from busnet.pipeline.phantoms import write_phantoms
 from busnet.pipeline.training import launch
 from busnet.pipeline.training.loss import LesionLoss
 
@@ -68,14 +70,30 @@ def test_tensorboard_has_losses_figures_and_pictures(run):
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     assert {"train/loss", "train/learning_rate", "val/dice", "val/score"} <= set(events.Tags()["scalars"])
     assert [event.step for event in events.Scalars("val/dice")] == [0, 1, 2, 3]
-    assert len(events.Tags()["images"]) == 1
+    assert len(events.Tags()["images"]) > 1
 
 
 def test_a_second_run_goes_beside_the_first(run, phantoms, tmp_path):
     first = shutil.copytree(run, tmp_path / "run")
     train(phantoms, first, epochs=1)
-    assert len(list(first.glob("*/training.json"))) == 1
+    (second,) = first.glob("*/training.json")
+    with pytest.raises(ValueError, match=second.parent.name):
+        Segmenter(first)
     assert same_tensors(checkpoint(first)["network"], checkpoint(run)["network"])
+
+
+def test_a_run_remembers_what_its_starting_weights_learned_from(run, tmp_path):
+    write_phantoms(tmp_path / "other", 4, seed=100)
+    assert busnet("train", tmp_path / "other", "--model", run, "-o", tmp_path / "run", "--epochs", 1) == 0
+    assert trained_on(tmp_path / "run").keys() > trained_on(run).keys() > set()
+
+
+def test_a_failed_start_leaves_no_folder(phantoms, tmp_path):
+    assert (
+        busnet("train", phantoms, "-o", tmp_path / "run", "--start-from", "imagenet", "--encoder-weights", tmp_path)
+        == 1
+    )
+    assert not list(tmp_path.iterdir())
 
 
 KILL_IN_A_SAVE = """
@@ -137,7 +155,7 @@ def test_training_that_only_harms_stops_early_with_the_starting_weights(phantoms
 
 
 def test_the_disk_cache_trains_to_the_same_weights_and_is_removed(run, phantoms, tmp_path):
-    train(phantoms, tmp_path, scans_in_memory=1)
+    train(phantoms, tmp_path, frames_in_memory=1)
     assert same_tensors(checkpoint(tmp_path)["network"], checkpoint(run)["network"])
     assert not (tmp_path / "cache").exists()
 

@@ -54,6 +54,16 @@ def test_a_view_beside_a_lesion_shows_none_of_it(seed):
     assert not view({**ITEM, "label": as_volume(mask[None])})["label"].any()
 
 
+@given(seeds)
+def test_frames_that_nobody_outlined_are_not_taught_as_normal(seed):
+    labels = as_volume(np.stack([0 * MASK, 255 * MASK, 0 * MASK]))
+    assert (
+        transforms.RandViewd(size=SIZE, beside_prob=0)
+        .set_random_state(seed)({"image": labels, "label": labels})["label"]
+        .any()
+    )
+
+
 def test_the_ten_forms_differ_and_begin_with_the_scan_itself():
     forms = [transforms.FixedFormd(size=SIZE)(item) for item in in_ten_forms([ITEM])]
     assert len({form["image"].tobytes() for form in forms}) == 10
