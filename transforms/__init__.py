@@ -22,6 +22,7 @@ _MODULES = {
     "RandShadowd": "augmentation.acoustics",
     "RandSpeckled": "augmentation.acoustics",
     "RandBlurd": "augmentation.acoustics",
+    "GraftLesions": "augmentation.grafting",
     "FixedFormd": "augmentation.ten_forms",
 }
 __all__ = list(_MODULES)

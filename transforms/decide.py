@@ -18,7 +18,7 @@ from busnet.transforms.scan import ScanError
 #: In logits: a plane's edge lies at least this far below its peak, and a second patch rises at least half as far.
 EDGE_DROP = 1.5
 #: A plane whose highest logit is below this holds nothing worth weighing.
-FAINTEST_PEAK = -5.0
+FAINTEST_PEAK = -7.0
 
 
 @dataclass(frozen=True, eq=False)

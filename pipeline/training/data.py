@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -70,14 +71,25 @@ def cached_dataset(
     return PersistentDataset(data, transform, disk_cache) if disk_cache else Dataset(data, transform)
 
 
-def training_loader(dataset: Dataset, batch_size: int, seed: int, workers: int) -> DataLoader:
+def training_loader(
+    dataset: Dataset, batch_size: int, seed: int, workers: int, mixing: Callable[..., Any]
+) -> DataLoader:
     """Shuffles by seed and epoch alone, so that a resumed run sees what an unbroken one would."""
     sampler: DistributedSampler[Any] = DistributedSampler(dataset, world_size(), rank(), seed=seed)
     # A last batch of one or two would upset batch normalisation.
     whole_batches = len(sampler) >= batch_size
     return DataLoader(
-        dataset, workers, batch_size=batch_size, sampler=sampler, drop_last=whole_batches, collate_fn=default_collate
+        dataset,
+        workers,
+        batch_size=batch_size,
+        sampler=sampler,
+        drop_last=whole_batches,
+        collate_fn=partial(_mixed_batch, mixing),
     )
+
+
+def _mixed_batch(mixing: Callable[..., Any], items: list[Item]) -> Any:
+    return mixing(default_collate(items))
 
 
 def validation_loader(dataset: Dataset) -> torch.utils.data.DataLoader[Any]:

@@ -48,6 +48,7 @@ class TrainingRun:
     #: The items of the ``train`` and ``val`` splits.
     items: Mapping[str, Sequence[Mapping[str, Any]]]
     fine_tuning: bool
+    calibrate: bool
 
     def run(self) -> None:
         keep_freed_memory()
@@ -79,8 +80,7 @@ class TrainingRun:
     def _finish(self) -> None:
         history, best = self.checkpoints.history, self.checkpoints.best
         decision = dict(self.decision)
-        # Fine-tuned weights keep the calibration that they were judged better with.
-        if not self.fine_tuning:
+        if self.calibrate:
             decision, figures = self._calibrate()
             best = {**best, **figures}
         if rank() > 0:
@@ -93,7 +93,7 @@ class TrainingRun:
             self._say(f"After: {describe_figures(history[-1])}. No epoch did better, so the starting weights stay.")
         else:
             self._say(f"After (epoch {best['epoch']}, the best): {describe_figures(best)}")
-            if self.fine_tuning and is_served(self.folder.source):
+            if self.fine_tuning and not self.calibrate and is_served(self.folder.source):
                 self._serve()
         self._say(f"Use it with: busnet segment SCANS -o OUT --model {self.folder.path}")
         self._say(f"See its curves with: tensorboard --logdir {self.folder.path}")

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -61,6 +62,20 @@ def test_frames_that_nobody_outlined_are_not_taught_as_normal(seed):
         transforms.RandViewd(size=SIZE, beside_prob=0)
         .set_random_state(seed)({"image": labels, "label": labels})["label"]
         .any()
+    )
+
+
+@given(seeds)
+def test_grafts_carry_whole_lesions_with_their_labels(seed):
+    labels = torch.zeros(4, 1, 64, 48)
+    labels[0, :, 5:15, 10:20] = labels[1, :, 45:55, 20:30] = labels[2, :, 10:20, 25:35] = 1
+    torch.manual_seed(seed)
+    batch = transforms.GraftLesions(prob=1, sham_prob=0)({"image": labels.clone(), "label": labels})
+    assert torch.equal(batch["image"], batch["label"])
+    assert batch["label"].sum((1, 2, 3)).tolist() == [200, 200, 200, 100]
+    assert labels.sum() == 300
+    assert torch.equal(
+        transforms.GraftLesions(prob=1, sham_prob=1)({"image": labels, "label": labels})["label"], labels
     )
 
 
