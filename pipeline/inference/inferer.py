@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from monai.inferers import Inferer, sliding_window_inference
 from torch import nn
@@ -24,6 +25,8 @@ class PlaneInferer(Inferer):
     """Logits for (batch, 1, width, height, planes). A plane wider than `window` takes several, blended by a Gaussian.
 
     Args:
+        second_look: a plane whose highest logit lies between these two is doubtful. It is also shown mirrored, and
+            the two results are averaged.
         runtime: ``"auto"`` uses OpenVINO on a CPU, converting again whenever the weights change, and PyTorch on
             a GPU. ``"torch"`` always uses PyTorch.
         weights_dir: every ``*.pt`` there must fit the network. MONAI Label loads one of them without checking,
@@ -31,11 +34,18 @@ class PlaneInferer(Inferer):
     """
 
     def __init__(
-        self, window: Sequence[int], *, overlap: float = 0.5, runtime: str = "auto", weights_dir: str | None = None
+        self,
+        window: Sequence[int],
+        *,
+        overlap: float = 0.5,
+        second_look: Sequence[float] | None = None,
+        runtime: str = "auto",
+        weights_dir: str | None = None,
     ) -> None:
         if runtime not in ("auto", "torch"):
             raise ValueError(f'runtime must be "auto" or "torch", not {runtime!r}.')
         self.window, self.overlap, self.runtime, self.weights_dir = tuple(window), overlap, runtime, weights_dir
+        self.second_look = second_look
         self._weights_seen = _WeightsState([])
         self._compiled: CompiledNetwork | None = None
         self._lock = threading.Lock()
@@ -50,13 +60,12 @@ class PlaneInferer(Inferer):
         if compiled is None:
             device = next(network.parameters()).device
             for source, target in zip(planes.split(EAGER_BATCH), logits.split(EAGER_BATCH), strict=True):
-                target.copy_(self._slide(source.to(device), network, EAGER_BATCH))
+                target.numpy()[:] = self._look(source.to(device), network, EAGER_BATCH)
         else:
             predict = partial(compiled, alone=alone and len(planes) == 1)
 
             def fill(index: int) -> None:
-                # NumPy's copy stays on this thread; PyTorch's would wake workers that then spin beside OpenVINO's.
-                logits.numpy()[index] = self._slide(planes[index : index + 1].cpu(), predict, 1).numpy()[0]
+                logits.numpy()[index] = self._look(planes[index : index + 1].cpu(), predict, 1)[0]
 
             if len(planes) == 1:
                 fill(0)
@@ -78,6 +87,17 @@ class PlaneInferer(Inferer):
                 self._compiled = CompiledNetwork(network, self.window) if convert else None
                 self._weights_seen = weights
             return self._compiled
+
+    def _look(self, planes: torch.Tensor, predict: Callable[..., torch.Tensor], at_once: int) -> np.ndarray:
+        # In NumPy, which stays on this thread; PyTorch would wake workers that then spin beside OpenVINO's.
+        logits = self._slide(planes, predict, at_once).numpy(force=True)
+        if self.second_look:
+            peaks = logits.max(axis=(1, 2, 3))
+            if (doubtful := (peaks > self.second_look[0]) & (peaks < self.second_look[1])).any():
+                mirrored = torch.from_numpy(planes.numpy(force=True)[doubtful, :, ::-1].copy()).to(planes.device)
+                logits[doubtful] += self._slide(mirrored, predict, at_once).numpy(force=True)[:, :, ::-1]
+                logits[doubtful] /= 2
+        return logits
 
     def _slide(self, planes: torch.Tensor, predict: Callable[..., torch.Tensor], at_once: int) -> torch.Tensor:
         if planes.shape[2:] == self.window:

@@ -65,8 +65,19 @@ def test_the_fast_path_equals_monais_sliding_window_in_eager_pytorch(segmenter, 
     inputs, road = torch.randn(2, 1, width, 192, 2, generator=torch.Generator().manual_seed(0)), segmenter.road
     with torch.no_grad():
         frames = [sliding_window_inference(x, (224, 192), 4, road.network, 0.5, "gaussian") for x in inputs.unbind(-1)]
-    for inferer in (road.inferer, PlaneInferer((224, 192), runtime="torch")):
+    for inferer in (PlaneInferer((224, 192), runtime=runtime) for runtime in ("auto", "torch")):
         torch.testing.assert_close(inferer(inputs, road.network), torch.stack(frames, -1), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("runtime", ["auto", "torch"])
+def test_only_doubtful_planes_get_a_mirrored_second_look(runtime):
+    network = torch.nn.Conv2d(1, 1, 3, padding=1, bias=False).requires_grad_(False)
+    network.weight.copy_(torch.arange(9).view(1, 1, 3, 3) / 36)
+    planes = torch.rand(3, 1, 8, 6) + torch.tensor([0, 5, 20]).view(3, 1, 1, 1)
+    expected = network(planes)
+    expected[1] = (expected[1] + network(planes.flip(2)).flip(2)[1]) / 2
+    logits = PlaneInferer((8, 6), second_look=(2, 10), runtime=runtime)(planes.movedim(0, -1)[None], network)
+    torch.testing.assert_close(logits[0].movedim(-1, 0), expected)
 
 
 def test_changed_weights_are_never_served_stale():
