@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
@@ -38,7 +39,7 @@ from dicom_files import uid, write_dicom
 
 
 def folder(bench):
-    one, many = (bench.dataset(size) / "images" for size in (1, 401))
+    one, many = (bench.dataset(size) / "images" for size in (1, 201))
     doors = {
         "stock MONAI bundle": lambda scans: bench.bundle(bench.stock_bundle, scans),
         "stock, with a loader process": lambda scans: bench.bundle(bench.stock_bundle, scans, "--workers=1"),
@@ -53,7 +54,7 @@ def folder(bench):
     def per_scan(name):
         starts[name].append(doors[name](one))
         total, memory = doors[name](many)
-        return 1000 * (total - starts[name][-1][0]) / 400, memory
+        return 1000 * (total - starts[name][-1][0]) / 200, memory
 
     with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(bench.new())):
         print(f"\nThe very first `busnet segment`, which converts the network: {bench.segment(one)[0]:.1f} s")
@@ -78,8 +79,9 @@ def warm(bench):
 
 
 def cine(bench):
-    picture = cv2.resize(cv2.imread(str(next(case.image for case in bench.cases if case.has_lesion)), 0), (920, 600))
-    frames = np.stack([picture[:, shift : shift + 800] for shift in range(120)])
+    # Twenty scans pan past, since the time for a frame depends on what it shows.
+    pictures = [cv2.resize(cv2.imread(str(case.image), 0), (806, 600)) for case in islice(cycle(bench.cases[::10]), 20)]
+    frames = np.stack([picture[:, shift : shift + 800] for picture in pictures for shift in range(6)])
     path = write_dicom(bench.scratch / "cine.dcm", frames, syntax=uid.JPEGBaseline8Bit)
     peer, segmenter = stock.Pipeline(), Segmenter()
     segmenter(frames[:2])

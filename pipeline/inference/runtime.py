@@ -24,6 +24,8 @@ from busnet.pipeline.cache import cache_folder
 
 #: Converted networks kept on disk, the most recently used first. They hold weights and no scan.
 CACHED_NETWORKS = 8
+#: OpenVINO's bindings set up C++ statics on first use while letting go of the GIL. Two threads there deadlock.
+_FIRST_USE = threading.Lock()
 
 
 @cache
@@ -42,19 +44,29 @@ class CompiledNetwork:
     """
 
     def __init__(self, network: nn.Module, window: tuple[int, ...]) -> None:
-        self._core = import_openvino().Core()
-        self._model = self._converted(network, window)
+        with _FIRST_USE:
+            self._core = import_openvino().Core()
+            self._model = self._converted(network, window)
         self._compiled: dict[bool, Any] = {}
         self._idle_requests: dict[bool, list[Any]] = {False: [], True: []}
-        self._lock = threading.Lock()
 
     def __call__(self, window: torch.Tensor, *, alone: bool) -> torch.Tensor:
         """A window that runs `alone` gets every core. Side by side, a core each does more in the same time."""
-        with self._lock:
-            if alone not in self._compiled:
-                self._compiled[alone] = self._compile(alone)
-            idle = self._idle_requests[alone]
-            request = idle.pop() if idle else self._compiled[alone].create_infer_request()
+        if alone not in self._compiled:
+            with _FIRST_USE:
+                if alone not in self._compiled:
+                    compiled = self._compile(alone)
+                    logits = self._infer(compiled, self._idle_requests[alone], window)
+                    self._compiled[alone] = compiled
+                    return logits
+        return self._infer(self._compiled[alone], self._idle_requests[alone], window)
+
+    @staticmethod
+    def _infer(compiled: Any, idle: list[Any], window: torch.Tensor) -> torch.Tensor:
+        try:
+            request = idle.pop()
+        except IndexError:
+            request = compiled.create_infer_request()
         logits = request.infer([np.ascontiguousarray(window.numpy())], share_inputs=True)[0]
         idle.append(request)
         return torch.from_numpy(logits)

@@ -1,4 +1,5 @@
 import copy
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -13,6 +14,7 @@ from busnet.pipeline import Segmenter
 from busnet.pipeline.bundle.weights import WeightsError
 from busnet.pipeline.bundle.writing import copy_trained_bundle
 from busnet.pipeline.inference.inferer import PlaneInferer
+from busnet.pipeline.inference.runtime import CompiledNetwork
 from busnet.pipeline.phantoms import make_phantom
 
 PICTURE, MASK = make_phantom(1)
@@ -78,6 +80,22 @@ def test_only_doubtful_planes_get_a_mirrored_second_look(runtime):
     expected[1] = (expected[1] + network(planes.flip(2)).flip(2)[1]) / 2
     logits = PlaneInferer((8, 6), second_look=(2, 10), runtime=runtime)(planes.movedim(0, -1)[None], network)
     torch.testing.assert_close(logits[0].movedim(-1, 0), expected)
+
+
+def test_the_first_inference_ends_before_another_begins(monkeypatch):
+    """Two threads in OpenVINO's first call can deadlock."""
+    events, infer = [], CompiledNetwork._infer
+
+    def watched(*arguments):
+        events.append("begin")
+        time.sleep(0.05)
+        logits = infer(*arguments)
+        events.append("end")
+        return logits
+
+    monkeypatch.setattr(CompiledNetwork, "_infer", staticmethod(watched))
+    PlaneInferer((8, 6))(torch.randn(1, 1, 8, 6, 4), torch.nn.Conv2d(1, 1, 1))
+    assert events[:4] == ["begin", "end", "begin", "begin"]
 
 
 def test_changed_weights_are_never_served_stale():
