@@ -134,13 +134,13 @@ def scaling(bench):
     print("\n| command | 200 scans: s, MB | 2,000 scans: s, MB |\n|---|---|---|")
     sets = [bench.dataset(size) for size in (200, 2000)]
     for data in sets:
-        (data / "dicom").mkdir()
+        data.with_suffix(".dicom").mkdir()
         for path in (data / "images").iterdir():
-            write_dicom(data / "dicom" / f"{path.stem}.dcm", cv2.imread(str(path), 0))
+            write_dicom(data.with_suffix(".dicom") / f"{path.stem}.dcm", cv2.imread(str(path), 0))
     commands = {
         "`busnet segment`, with the report": lambda data: bench.segment(data / "images"),
         "`busnet segment --no-report --format seg,sr`": lambda data: bench.segment(
-            data / "dicom", "--no-report", "--format=seg,sr"
+            data.with_suffix(".dicom"), "--no-report", "--format=seg,sr"
         ),
         "`busnet check`": lambda data: bench.command("busnet.pipeline.cli", "check", data),
         "`busnet evaluate --no-report`": lambda data: bench.command(
