@@ -42,7 +42,11 @@ def join_ranks(device: torch.device | str) -> None:
 
 
 def leave_ranks() -> None:
-    distributed.barrier()
+    if distributed.get_backend() == "gloo":
+        # Gloo's plain barrier frees tensors on a worker thread, which aborts the process if Python is exiting.
+        distributed.monitored_barrier()
+    else:
+        distributed.barrier()
     distributed.destroy_process_group()
 
 
