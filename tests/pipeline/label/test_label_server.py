@@ -167,4 +167,7 @@ def test_weights_that_validate_no_better_are_not_served(server):
 def test_unfit_weights_are_an_error_and_not_a_random_mask(server):
     torch.save({"other": torch.zeros(1)}, server.bundle / "models" / "model.pt")
     assert request_mask(server, "still").status_code == 500
+    deadline = time.monotonic() + 30  # The server answers first, and logs the cause afterwards.
+    while "do not fit" not in server.log.read_text() and time.monotonic() < deadline:
+        time.sleep(0.2)
     assert "do not fit" in server.log.read_text()
