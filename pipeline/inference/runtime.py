@@ -24,6 +24,8 @@ from busnet.pipeline.cache import cache_folder
 
 #: Converted networks kept on disk, the most recently used first. They hold weights and no scan.
 CACHED_NETWORKS = 8
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+FP32 = {"INFERENCE_PRECISION_HINT": "f32"}
 #: OpenVINO's bindings set up C++ statics on first use while letting go of the GIL. Two threads there deadlock.
 _FIRST_USE = threading.Lock()
 
@@ -46,7 +48,7 @@ class CompiledNetwork:
     def __init__(self, network: nn.Module, window: tuple[int, ...]) -> None:
         with _FIRST_USE:
             self._core = import_openvino().Core()
-            self._model = self._converted(network, window)
+            self._program = self._cached_program(network, window)
         self._compiled: dict[bool, Any] = {}
         self._idle_requests: dict[bool, list[Any]] = {False: [], True: []}
 
@@ -73,31 +75,32 @@ class CompiledNetwork:
 
     def _compile(self, alone: bool) -> Any:
         cores = torch.get_num_threads()
-        settings = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": cores,
-            "NUM_STREAMS": 1 if alone else cores,
-            "ENABLE_CPU_PINNING": False,
-        }
-        return self._core.compile_model(self._model, "CPU", settings)
+        threads = {"INFERENCE_NUM_THREADS": cores, "NUM_STREAMS": 1 if alone else cores, "ENABLE_CPU_PINNING": False}
+        return self._core.import_model(self._program, "CPU", {**FP32, **threads})
 
-    def _converted(self, network: nn.Module, window: tuple[int, ...]) -> Any:
-        openvino = import_openvino()
-        graph = cache_folder() / f"{_digest(network, window, openvino.get_version())}.xml"
-        weights = graph.with_suffix(".bin")
-        with suppress(OSError, RuntimeError):  # Not cached yet, or damaged.
-            os.utime(graph)
-            return self._core.read_model(graph, weights)
-        example = torch.zeros(1, 1, *window)
-        with warnings.catch_warnings(action="ignore"):  # Tracing warns that sizes become constants, as we intend.
-            model = openvino.convert_model(deepcopy(network).eval(), example_input=example, input=list(example.shape))
-        with suppress(OSError, RuntimeError):  # Without a writable cache, the next start converts again.
-            with atomic_path(graph) as graph_draft, atomic_path(weights) as weights_draft:
-                openvino.serialize(model, graph_draft, weights_draft)
-            for old in sorted(graph.parent.glob("[!.]*.xml"), key=os.path.getmtime, reverse=True)[CACHED_NETWORKS:]:
+    def _cached_program(self, network: nn.Module, window: tuple[int, ...]) -> bytes:
+        machine = import_openvino().get_version(), sorted(torch.cpu.get_capabilities().items())
+        path = cache_folder() / f"{_digest(network, window, machine)}.blob"
+        with suppress(OSError):  # Not cached yet.
+            stored = path.read_bytes()
+            checksum, program = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
+            if hashlib.sha256(program).digest() == checksum:
+                os.utime(path)
+                return program
+        program = self._new_program(network, window)
+        with suppress(OSError):  # Without a writable cache, the next start converts again.
+            with atomic_path(path) as draft:
+                draft.write_bytes(hashlib.sha256(program).digest() + program)
+            for old in sorted(path.parent.glob("[!.]*.blob"), key=os.path.getmtime, reverse=True)[CACHED_NETWORKS:]:
                 old.unlink()
-                old.with_suffix(".bin").unlink()
-        return model
+        return program
+
+    def _new_program(self, network: nn.Module, window: tuple[int, ...]) -> bytes:
+        """The network after OpenVINO's rewrites for this processor, which are half of the time to load it."""
+        example, convert = torch.zeros(1, 1, *window), import_openvino().convert_model
+        with warnings.catch_warnings(action="ignore"):  # Tracing warns that sizes become constants, as we intend.
+            model = convert(deepcopy(network).eval(), example_input=example, input=list(example.shape))
+        return bytes(self._core.compile_model(model, "CPU", FP32).export_model().getvalue())
 
 
 def _digest(network: nn.Module, *settings: object) -> str:

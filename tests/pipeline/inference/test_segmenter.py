@@ -110,11 +110,13 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     network, inputs = torch.nn.Conv2d(1, 1, 3, padding=1), torch.randn(1, 1, 8, 6, 1)
     expected = PlaneInferer((8, 6))(inputs, network)
-    (graph,) = tmp_path.rglob("*.xml")
-    for damaged in (graph.with_suffix(".bin"), graph):
-        damaged.write_bytes(damaged.read_bytes()[:9])
+    (cached,) = tmp_path.rglob("*.blob")
+    whole, bias = cached.read_bytes(), network.bias.detach().numpy().tobytes()
+    assert bias in whole
+    for damaged in (whole[:9], whole[:-9], whole.replace(bias, bytes(4))):
+        cached.write_bytes(damaged)
         assert torch.equal(PlaneInferer((8, 6))(inputs, network), expected)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(graph))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cached))
     assert torch.equal(PlaneInferer((8, 6))(inputs, network), expected)
 
 
