@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ import cv2
 import numpy as np
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
+from scipy.special import expit, logit
 
 from busnet.transforms.planes import as_planes
 from busnet.transforms.scan import ScanError
@@ -33,14 +33,6 @@ class Candidate:
     peak_logit: float
     confidence: float
     marked: bool
-
-
-def logit(probability: float) -> float:
-    return math.log(probability / (1 - probability))
-
-
-def sigmoid(value: float) -> float:
-    return 0.5 + 0.5 * math.tanh(value / 2)
 
 
 class DecideLesionsd(MapTransform):
@@ -66,7 +58,7 @@ class DecideLesionsd(MapTransform):
         super().__init__(keys)
         if not (0 < threshold < 1 and 0 < min_confidence < 1):
             raise ValueError("threshold and min_confidence must lie between 0 and 1.")
-        self.edge_logit = logit(threshold)
+        self.edge_logit = float(logit(threshold))
         self.min_confidence = min_confidence
         self.slope, self.intercept = slope, intercept
 
@@ -96,7 +88,7 @@ class DecideLesionsd(MapTransform):
             if (rise := float(own.max())) < EDGE_DROP / 2:
                 continue
             peak = edge + rise
-            confidence = sigmoid(self.slope * peak + self.intercept)
+            confidence = float(expit(self.slope * peak + self.intercept))
             candidates.append(Candidate(index, left, top, own, peak, confidence, confidence >= self.min_confidence))
         return candidates
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
+from scipy.special import expit
 
 from busnet.transforms.decide import Candidate
 from busnet.transforms.planes import as_planes, as_volume, with_meta_of
@@ -32,18 +33,22 @@ class RestoreToSourced(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         item = dict(data)
         logits = item["logits"] = as_planes(item[self.keys[0]])
-        outlines = item["outlines"] = []
-        for candidate in item["candidates"]:
-            if candidate.marked and (
-                outline := _outline(candidate, item["placements"][candidate.plane], logits.shape[1])
-            ):
-                outlines.append(outline)
+        marked = [candidate for candidate in item["candidates"] if candidate.marked]
+        outlines = item["outlines"] = trace_outlines(marked, item["placements"], logits.shape[1])
         if item.get("outlines_only"):
             del item[self.keys[0]]
         else:
             mask = draw_outlines(outlines, item["scan"].pixels.shape)
             item[self.keys[0]] = with_meta_of(item[self.source_key], as_volume(mask))
         return item
+
+
+def trace_outlines(
+    candidates: Sequence[Candidate], placements: Sequence[Placement], plane_height: int
+) -> list[Outline]:
+    """Each candidate on the source's grid, but for those that cover no pixel of tissue there."""
+    outlines = (_outline(candidate, placements[candidate.plane], plane_height) for candidate in candidates)
+    return [outline for outline in outlines if outline]
 
 
 def _outline(candidate: Candidate, placement: Placement, plane_height: int) -> Outline | None:
@@ -84,6 +89,6 @@ def restore_probabilities(logits: np.ndarray, placements: Sequence[Placement], s
     probabilities = np.zeros(shape, np.float32)
     for plane, placement in zip(logits, placements, strict=True):
         region = placement.region
-        restored = 0.5 + 0.5 * np.tanh(cv2.resize(plane[:, : placement.width], (region.width, region.height)) / 2)
+        restored = expit(cv2.resize(plane[:, : placement.width], (region.width, region.height)))
         probabilities[placement.frame][region.slices] = restored if region.inside is None else restored * region.inside
     return probabilities

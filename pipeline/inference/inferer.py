@@ -74,6 +74,10 @@ class PlaneInferer(Inferer):
                     list(pool.map(fill, range(len(planes))))
         return logits.unflatten(0, (batch, count)).movedim(1, -1)
 
+    def logits(self, image: torch.Tensor, network: nn.Module, *, alone: bool = True) -> torch.Tensor:
+        """For one scan, (1, width, height, planes)."""
+        return self(image.as_subclass(torch.Tensor)[None], network, alone=alone)[0]
+
     def prepare(self, network: nn.Module) -> CompiledNetwork | None:
         """Check and convert `network`, unless its weights are the ones seen last."""
         tensors = _tensors_of(network)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
 from torch import nn
 
 from busnet.pipeline.inference.inferer import PlaneInferer
@@ -25,10 +24,10 @@ class Road:
     postprocessing: Callable[..., Any]
 
     def segment(self, image: Any, mm_per_pixel: Any = None, *, alone: bool = True) -> Segmentation:
-        item = self.prepare({"image": image, "mm_per_pixel": mm_per_pixel, "outlines_only": True})
+        item = apply_steps(self.preprocessing, {"image": image, "mm_per_pixel": mm_per_pixel, "outlines_only": True})
         # The network's input is let go before the outlines are made, to keep a long cine's peak memory down.
-        item["pred"] = self._logits(item.pop("image"), alone)
-        item = _apply(self.postprocessing, item)
+        item["pred"] = self.inferer.logits(item.pop("image"), self.network, alone=alone)
+        item = apply_steps(self.postprocessing, item)
         scan = item["scan"]
         return Segmentation(
             scan=scan,
@@ -38,17 +37,8 @@ class Road:
             restore_probabilities=partial(restore_probabilities, item["logits"], item["placements"], scan.pixels.shape),
         )
 
-    def prepare(self, item: Mapping[str, Any]) -> dict[str, Any]:
-        return _apply(self.preprocessing, item)
 
-    def predict(self, prepared: Mapping[str, Any], *, alone: bool = True) -> dict[str, Any]:
-        return _apply(self.postprocessing, {**prepared, "pred": self._logits(prepared["image"], alone)})
-
-    def _logits(self, image: torch.Tensor, alone: bool) -> torch.Tensor:
-        return self.inferer(image.as_subclass(torch.Tensor)[None], self.network, alone=alone)[0]
-
-
-def _apply(compose: Any, item: Mapping[str, Any]) -> dict[str, Any]:
+def apply_steps(compose: Any, item: Mapping[str, Any]) -> dict[str, Any]:
     # Calling a Compose would bury a bad file's cause under "applying transform", and log the item.
     for transform in compose.transforms:
         item = transform(item)

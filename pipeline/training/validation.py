@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -15,10 +15,12 @@ from torch import nn
 from busnet.pipeline.evaluation.metrics import score_case
 from busnet.pipeline.evaluation.summary import Row, summarise
 from busnet.pipeline.inference.inferer import PlaneInferer
-from busnet.pipeline.inference.road import Road
+from busnet.pipeline.inference.road import apply_steps
 from busnet.pipeline.training.operating_point import best_cut
 from busnet.pipeline.training.ranks import from_all_ranks
-from busnet.transforms.planes import as_planes, as_volume
+from busnet.transforms.planes import as_planes
+from busnet.transforms.restore import trace_outlines
+from busnet.transforms.scan import draw_outlines
 
 #: The score is Dice less this much of the share of normal scans that were marked.
 FALSE_ALARM_COST = 0.1
@@ -33,20 +35,22 @@ class ValidationStep:
     postprocessing: Compose
 
     def __call__(self, engine: Engine | None, item: Mapping[str, Any]) -> dict[str, Any]:
-        result = Road(dict, self.inferer, self.network, self.postprocessing).predict(item)
+        result = apply_steps(self.postprocessing, {**item, "pred": self.inferer.logits(item["image"], self.network)})
         scores = score_case(as_planes(result["pred"]), as_planes(result["label"]), distances=False)
-        row = {**scores, "peaks": _peaks(result), "dice_if_marked": self._dice_if_marked(result)}
+        held_back = scores["has_lesion"] and not all(candidate.marked for candidate in result["candidates"])
+        dice_if_marked = _dice_of_every_candidate(result) if held_back else scores["dice"]
+        row = {**scores, "peaks": _peaks(result), "dice_if_marked": dice_if_marked}
         return {**result, "rows": {str(result["scan"].path): row}}
-
-    def _dice_if_marked(self, result: Mapping[str, Any]) -> float | None:
-        candidates = [replace(candidate, marked=True) for candidate in result["candidates"]]
-        restore = self.postprocessing.transforms[-1]
-        mask = restore({**result, "pred": as_volume(result["logits"]), "candidates": candidates})["pred"]
-        return score_case(as_planes(mask), as_planes(result["label"]), distances=False)["dice"]
 
     def rows(self, items: Iterable[Mapping[str, Any]]) -> list[Row]:
         """A validation that no handler sees."""
         return gathered({path: row for item in items for path, row in self(None, item)["rows"].items()})
+
+
+def _dice_of_every_candidate(result: Mapping[str, Any]) -> float | None:
+    reference = as_planes(result["label"])
+    outlines = trace_outlines(result["candidates"], result["placements"], result["logits"].shape[1])
+    return score_case(draw_outlines(outlines, reference.shape), reference, distances=False)["dice"]
 
 
 def _peaks(result: Mapping[str, Any]) -> list[tuple[float, bool]]:
