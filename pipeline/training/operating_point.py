@@ -17,6 +17,8 @@ NEUTRAL_DECISION = {"threshold": 0.4, "min_confidence": 0.25, "slope": 1.0, "int
 FEWEST = 10
 #: A missed lesion counts as much as this many normal scans with a mark, each as a share of its kind.
 MISS_COST = 3
+#: How wide a scan's step from marked to unmarked is, as a share of the deviation of all scans' peaks.
+SMOOTHING = 0.25
 
 
 def fit_decision(rows: Sequence[Mapping[str, Any]], current: Mapping[str, float]) -> dict[str, float]:
@@ -50,6 +52,8 @@ def best_cut(rows: Sequence[Mapping[str, Any]]) -> float | None:
     alarms = [max((peak for peak, _ in row["peaks"]), default=-np.inf) for row in rows if not row["has_lesion"]]
     if min(len(found), len(alarms)) < FEWEST:
         return None
-    cuts = np.arange(FAINTEST_PEAK, 12, 0.1)[:, None]
-    cost = MISS_COST * expit(4 * (cuts - found)).mean(1) + expit(4 * (alarms - cuts)).mean(1)
+    cuts = np.arange(FAINTEST_PEAK, 20, 0.1)[:, None]
+    # A sharper step lets two or three scans place the cut, and it then does worse on other patients.
+    blur = SMOOTHING * max(float(np.std(np.maximum(found + alarms, FAINTEST_PEAK))), 1)
+    cost = MISS_COST * expit((cuts - found) / blur).mean(1) + expit((alarms - cuts) / blur).mean(1)
     return float(cuts[cost.argmin(), 0])
