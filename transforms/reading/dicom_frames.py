@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import io
 import struct
+from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
 from typing import BinaryIO
 
 import cv2
@@ -36,6 +38,7 @@ _PLUGINS = {
     **dict.fromkeys((uid.JPEG2000, uid.JPEG2000Lossless), "pillow"),
 }
 _PHOTOMETRICS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+_FRAMES_AHEAD = 8
 _TRUNCATED = "truncated: the DICOM file ends before its picture does"
 
 
@@ -49,6 +52,8 @@ def stored_frames(
         frames = _native_frames(file, length, header, shape, swapped_words)
     elif syntax == uid.RLELossless:
         frames = (_decode_rle(fragment, header) for fragment in _fragments(file))
+    elif syntax == uid.JPEGBaseline8Bit and shape[0] > 1:
+        frames = _decoded_ahead(islice(_jpeg_streams(file, shape[0]), shape[0]), header)
     elif syntax in _STILL_CODECS:
         frames = (_decode_jpeg(stream, header) for stream in _jpeg_streams(file, shape[0]))
     else:
@@ -137,6 +142,16 @@ def _jpeg_streams(file: BinaryIO, count: int) -> Iterator[bytes]:
         parts.append(fragment)
     if parts:
         yield b"".join(parts)
+
+
+def _decoded_ahead(streams: Iterator[bytes], header: Dataset) -> Iterator[np.ndarray]:
+    """Most cines are baseline JPEG, whose decoder is safe on several threads."""
+    with ThreadPoolExecutor(min(cv2.getNumThreads(), _FRAMES_AHEAD)) as pool:
+        decoding = (pool.submit(_decode_jpeg, stream, header) for stream in streams)
+        ahead = deque(islice(decoding, _FRAMES_AHEAD))
+        while ahead:
+            yield ahead.popleft().result()
+            ahead.extend(islice(decoding, 1))
 
 
 def _decode_rle(fragment: bytes, header: Dataset) -> np.ndarray:
