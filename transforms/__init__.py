@@ -16,6 +16,7 @@ _MODULES = {
     "RestoreToSourced": "restore",
     "RandViewd": "augmentation.view",
     "ShrinkToWindowd": "augmentation.view",
+    "RandWarpd": "augmentation.warp",
     "RandAnnotationsd": "augmentation.annotations",
     "RandGaind": "augmentation.acoustics",
     "RandDepthGaind": "augmentation.acoustics",

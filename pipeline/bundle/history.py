@@ -8,7 +8,7 @@ from busnet.pipeline.datasets import Case
 from busnet.pipeline.datasets.cases_table import list_table
 from busnet.pipeline.datasets.tables import read_table
 
-#: A run's own splits, and the training scans of the weights that it started from.
+#: A run's own splits, and the training scans of the weights that it started from or was taught by.
 SPLITS, EARLIER_SCANS = "splits.csv", "earlier_training.csv"
 
 

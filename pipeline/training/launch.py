@@ -17,7 +17,7 @@ from busnet.pipeline.bundle.weights import read_checkpoint, save_atomically
 from busnet.pipeline.bundle.writing import copy_bundle, read_config, set_model
 from busnet.pipeline.datasets import assign_splits, check_dataset
 from busnet.pipeline.training.monitoring import describe_figures
-from busnet.pipeline.training.run_folder import default_output_dir, reserve_folder
+from busnet.pipeline.training.run_folder import default_output_dir, has_checkpoint, reserve_folder
 
 PLAN = "cross_validation.json"
 
@@ -63,11 +63,11 @@ def _run_folds(folder: Path) -> None:
         if (fold / RECORD).is_file():
             continue
         print(f"\nFold {n + 1} of {len(folds)}")
-        if (fold / RESUME_CONFIG).is_file():
+        if has_checkpoint(str(fold)):
             resume(fold)
         else:
             settings = {**plan["settings"], "fold": n, "output_dir": str(fold), "folder#exact": True}
-            train(Path(plan["bundle"]), plan["overlays"], settings)
+            train(_start_of_later_fold(plan, folds[0]) if n else Path(plan["bundle"]), plan["overlays"], settings)
     _join(folds, folder)
 
     # The last epoch's figures: the best epoch was chosen on the very scans that it is scored on.
@@ -77,6 +77,19 @@ def _run_folds(folder: Path) -> None:
     for name, figures in [*zip((fold.name for fold in folds), scores, strict=True), ("mean", means)]:
         print(f"  {name:<8}{describe_figures(figures)}")
     print(f"Use all folds together with: busnet segment SCANS -o OUT --model {folder}")
+
+
+def _start_of_later_fold(plan: Mapping[str, Any], first: Path) -> Path:
+    """The folds share one input once joined, even if an upgrade has changed the bundle since the first began."""
+    bundle = Path(plan["bundle"])
+    if read_config(bundle, "inference")["standardise"] == read_config(first, "inference")["standardise"]:
+        return bundle
+    if plan["overlays"] or plan["settings"].get("start_from", "bundle") != "bundle":
+        return first
+    raise ValueError(
+        f"The weights that {first} started from have been replaced, so the other folds cannot match it. "
+        f"Each finished fold works as --model. To go on, move the folds out of {first.parent} and resume again."
+    )
 
 
 def _join(folds: Sequence[Path], folder: Path) -> None:

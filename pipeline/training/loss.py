@@ -7,12 +7,17 @@ from monai.losses import DiceLoss
 from torch import nn
 from torch.nn import functional
 
+#: Logits are divided by this before they are compared with a teacher's, so that its doubts count.
+TEMPERATURE = 3
+
 
 class LesionLoss(nn.Module):
     """Cross-entropy on every pixel, Dice on the scans with a lesion, and a term on each scan's highest logits.
 
     A patch is marked or not by its peak, so the last term asks for a high peak inside the lesion and for none
     in the tissue well away from it. Dice alone never learns to leave a normal scan empty.
+
+    `target` is the mask. A second channel, if there is one, holds a teacher's logits to imitate as well.
     """
 
     def __init__(self, peak_weight: float = 0.15) -> None:
@@ -21,6 +26,7 @@ class LesionLoss(nn.Module):
         self.dice = DiceLoss(sigmoid=True, smooth_nr=1, smooth_dr=1, reduction="none")
 
     def forward(self, logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        target, taught = target[:, :1], target[:, 1:]
         coarse_logits, coarse_target = functional.avg_pool2d(logits, 4), functional.avg_pool2d(target, 4)
         inside = coarse_target > 0.25
         near = functional.max_pool2d(coarse_target, 11, stride=1, padding=5) > 0
@@ -34,4 +40,12 @@ class LesionLoss(nn.Module):
 
         peaks = mean_over_lesions(functional.softplus(-peak(inside))) + functional.softplus(peak(~near)).mean()
         pixels = functional.binary_cross_entropy_with_logits(logits, target)
-        return pixels + mean_over_lesions(self.dice(logits, target)) + self.peak_weight * peaks
+        loss = pixels + mean_over_lesions(self.dice(logits, target)) + self.peak_weight * peaks
+        return loss + _divergence(logits, taught) if taught.numel() else loss
+
+
+def _divergence(logits: torch.Tensor, taught: torch.Tensor) -> torch.Tensor:
+    """Kullback-Leibler, softened as in Hinton et al. (2015)."""
+    logits, taught = logits / TEMPERATURE, taught / TEMPERATURE
+    wanted, cross_entropy = taught.sigmoid(), functional.binary_cross_entropy_with_logits
+    return TEMPERATURE**2 * (cross_entropy(logits, wanted) - cross_entropy(taught, wanted))

@@ -16,7 +16,7 @@ NEUTRAL_DECISION = {"threshold": 0.4, "min_confidence": 0.25, "slope": 1.0, "int
 #: With fewer scans or patches of either kind than this, a fit would be noise.
 FEWEST = 10
 #: A missed lesion counts as much as this many normal scans with a mark, each as a share of its kind.
-MISS_COST = 3
+MISS_COST = 6
 #: How wide a scan's step from marked to unmarked is, as a share of the deviation of all scans' peaks.
 SMOOTHING = 0.25
 

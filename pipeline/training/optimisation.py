@@ -21,7 +21,7 @@ from busnet.pipeline.training.ranks import from_all_ranks, share_buffers
 
 STARTS = ("bundle", "imagenet", "random")
 #: Each pretrained stage learns this much slower than the next deeper one, and the deepest than the decoder.
-STAGE_SLOWDOWN, ENCODER_SLOWDOWN = 0.6, 0.3
+STAGE_SLOWDOWN, ENCODER_SLOWDOWN = 0.8, 0.12
 
 
 def starting_network(

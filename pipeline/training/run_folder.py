@@ -15,10 +15,11 @@ from typing import Any
 
 from busnet.pipeline.atomic import atomic_path, remove_drafts
 from busnet.pipeline.bundle.history import EARLIER_SCANS, SPLITS, trained_on
-from busnet.pipeline.bundle.location import CHECKPOINT, RECORD, RESUME_CONFIG, is_served, running_workflow
+from busnet.pipeline.bundle.location import CHECKPOINT, RECORD, RESUME_CONFIG, WEIGHTS, is_served, running_workflow
 from busnet.pipeline.bundle.writing import copy_bundle, mark_as_users_own, read_config, set_model
 from busnet.pipeline.datasets import Case, write_cases
 from busnet.pipeline.training.ranks import from_all_ranks, rank
+from busnet.pipeline.training.teachers import teaching_bundles
 
 logger = logging.getLogger(__name__)
 
@@ -75,22 +76,32 @@ class RunFolder:
         remove_drafts(self.path)
         for entry in self.path.glob("cache/*"):  # MONAI fills its disk cache in place, so a kill may have cut one.
             entry.unlink()
-        if self.resume:
+        if self.has_checkpoint:
             return
+        # With no checkpoint, a resumed run starts afresh from its source, which an upgrade may have changed.
         copy_bundle(self.source, self.path)
         network, window = self._config["network_def"], self._config["window"]
         set_model(self.path, network, window, decision)
         scans = sum(case.split == "train" for case in cases)
         mark_as_users_own(self.path, f"{scans} of a user's scans, starting from {self._config['start_from']} weights")
+        if self.resume:
+            return
         write_cases(cases, self.path / SPLITS)
-        if self._config["start_from"] == "bundle" and (earlier := trained_on(self.source)):
+        teachers = teaching_bundles(self._config.get("teachers", []))
+        if teachers and "prepare_batch" not in self._config["train"]:
+            raise ValueError("This train.json has no place for teachers. Give the shipped one as --config_file.")
+        sources = [*teachers, self.source] if self._config["start_from"] == "bundle" else teachers
+        if earlier := {path: case for source in sources for path, case in trained_on(source).items()}:
             write_cases(earlier.values(), self.path / EARLIER_SCANS)
             if seen := sum(case.split == "val" and case.image.resolve() in earlier for case in cases):
-                logger.warning(f"The starting weights learned from {seen} validation scans, so scores will flatter.")
+                logger.warning(
+                    f"This run learns from weights that saw {seen} validation scans, so scores will flatter."
+                )
 
         config = {name: value for name, value in self._config.items() if name != "_meta_"}
         root = {"_target_": f"{__name__}.resumed_root", "output_dir": "@output_dir", "source": self.source.resolve()}
         config.update(bundle_root=root, output_dir=self / "", resume=True, fold=None, folds=None)
+        config["teachers"] = [teacher / WEIGHTS for teacher in teachers]  # A folder may gain later runs.
         config["dataset_dir"] = f"$str(@output_dir) + '/{SPLITS}'"
         with atomic_path(self.path / RESUME_CONFIG) as draft:
             draft.write_text(json.dumps(config, indent=2, default=str))

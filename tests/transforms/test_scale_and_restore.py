@@ -109,3 +109,15 @@ def test_gain_does_not_matter_and_a_blank_frame_stays_blank():
     np.testing.assert_allclose(planes[0], planes[1], atol=1e-5)
     assert planes[0].std() == pytest.approx(1)
     assert not planes[2].any()
+
+
+def test_with_typical_levels_a_grey_has_one_value_whatever_surrounds_it():
+    frames = np.array([[[0, 140, 255]], [[0, 140, 170]]], np.uint8)
+    planes = as_planes(StandardiseTissued("image", typical=(85, 55))({"image": as_volume(frames)})["image"])
+    np.testing.assert_allclose(planes[:, 0, :2], [[-85 / 55, 1]] * 2, rtol=1e-6)
+
+
+def test_with_typical_levels_a_dim_export_is_brightened_and_a_blank_frame_is_not():
+    frames = np.array([[[0, 80, 160]], [[0, 20, 40]], [[0, 10, 20]], [[0, 0, 0]]], np.uint8)
+    planes = as_planes(StandardiseTissued("image", typical=(0, 10))({"image": as_volume(frames)})["image"])
+    assert planes[:, 0].tolist() == [[0, 8, 16]] * 3 + [[0, 0, 0]]

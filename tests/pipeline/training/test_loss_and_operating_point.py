@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit, logit
+from torch.distributions import Bernoulli, kl_divergence
 
 from busnet.pipeline.evaluation.metrics import score_case
-from busnet.pipeline.training.loss import LesionLoss
-from busnet.pipeline.training.operating_point import NEUTRAL_DECISION, fit_decision
+from busnet.pipeline.training.loss import TEMPERATURE, LesionLoss
+from busnet.pipeline.training.operating_point import MISS_COST, NEUTRAL_DECISION, best_cut, fit_decision
 from busnet.pipeline.training.validation import figures_of
 
 
@@ -19,6 +20,14 @@ def test_the_loss_minds_a_miss_and_a_false_mark():
     assert loss(false_mark, target) > 0.3
     assert loss(torch.full_like(right, -10), target) > 1
     assert loss(right[1:], target[1:]) < 0.01
+
+
+def test_a_teacher_adds_its_softened_divergence():
+    logits, taught = 6 * torch.randn(2, 2, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+    mask, loss = (taught > 0).float(), LesionLoss()
+    divergence = kl_divergence(Bernoulli(logits=taught / TEMPERATURE), Bernoulli(logits=logits / TEMPERATURE)).mean()
+    added = loss(logits, torch.cat([mask, taught], dim=1)) - loss(logits, mask)
+    assert added.item() == pytest.approx(TEMPERATURE**2 * divergence.item(), rel=1e-4)
 
 
 def test_confidence_recovers_a_known_law():
@@ -36,6 +45,14 @@ def test_the_cut_falls_between_false_and_true_peaks():
     decision = fit_decision(rows, NEUTRAL_DECISION)
     assert 3 < (logit(decision["min_confidence"]) - decision["intercept"]) / decision["slope"] < 6
     assert fit_decision(rows[:6], NEUTRAL_DECISION) == NEUTRAL_DECISION
+
+
+def test_the_cut_is_steady_across_small_validation_sets():
+    random = np.random.default_rng(0)
+    sets = ([*random.normal(11, 4, 76), *random.normal(0, 4, 40)] for _ in range(100))
+    cuts = [best_cut([{"has_lesion": n < 76, "peaks": [(peak, n < 76)]} for n, peak in enumerate(p)]) for p in sets]
+    assert np.mean(cuts) == pytest.approx(5.5 - 16 / 11 * np.log(MISS_COST), abs=0.8), "where the costs balance"
+    assert np.std(cuts) < 0.7
 
 
 def test_weights_that_are_only_shy_score_as_they_will_once_calibrated():

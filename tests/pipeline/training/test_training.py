@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -15,11 +16,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from busnet.networks import Ensemble
 from busnet.pipeline import Segmenter
 from busnet.pipeline.bundle.history import trained_on
+from busnet.pipeline.bundle.writing import copy_trained_bundle, read_config, update_config
 from busnet.pipeline.datasets import check_dataset
 from busnet.pipeline.errors import plain_message
-from busnet.pipeline.phantoms import write_phantoms
+from busnet.pipeline.phantoms import make_phantom, write_phantoms
 from busnet.pipeline.training import launch
 from busnet.pipeline.training.loss import LesionLoss
+from busnet.pipeline.training.teachers import TaughtBatch
 
 #: The real network on a small window, to be quick.
 SMALL = {"window": [64, 64], "batch_size": 4, "epochs": 3}
@@ -86,6 +89,40 @@ def test_a_run_remembers_what_its_starting_weights_learned_from(run, tmp_path):
     write_phantoms(tmp_path / "other", 4, seed=100)
     assert busnet("train", tmp_path / "other", "--model", run, "-o", tmp_path / "run", "--epochs", 1) == 0
     assert trained_on(tmp_path / "run").keys() > trained_on(run).keys() > set()
+
+
+def test_a_taught_run_learns_otherwise_remembers_its_teachers_scans_and_resumes_elsewhere(run, tmp_path, monkeypatch):
+    write_phantoms(tmp_path / "other", 6, seed=100)
+    monkeypatch.chdir(run.parent)
+    settings = {"epochs": 1, "window": [96, 64], "start_from": "random"}
+    train(tmp_path / "other", tmp_path / "taught", teachers=run.name, **settings)
+    train(tmp_path / "other", tmp_path / "alone", **settings)
+    assert not same_tensors(read_weights(tmp_path / "taught"), read_weights(tmp_path / "alone"))
+    assert trained_on(tmp_path / "taught").keys() == {*trained_on(run), *trained_on(tmp_path / "alone")}
+    monkeypatch.chdir(tmp_path)
+    assert busnet("train", "--resume", "taught") == 0
+
+
+def test_a_teacher_shows_where_the_lesion_is_at_any_size_and_either_way_round():
+    picture, mask = (cv2.resize(each, (140, 100), interpolation=cv2.INTER_AREA).T for each in make_phantom(3))
+    batch = {"image": torch.tensor((picture - 85.0) / 55).float()[None, None], "label": torch.tensor(mask)[None, None]}
+    prepare = TaughtBatch(str(BUNDLE), str(BUNDLE), "cpu")
+    torch.manual_seed(0)
+    lessons = [prepare(batch, "cpu")[1][0].numpy() for _ in range(8)]
+    assert len({logits.tobytes() for _, logits in lessons}) == 2
+    for label, logits in lessons:
+        assert np.array_equal(label, mask)
+        assert 2 * (mask * (logits > 0)).sum() / (mask.sum() + (logits > 0).sum()) > 0.8
+
+
+def test_a_teacher_that_scales_grey_levels_otherwise_is_refused(phantoms, tmp_path):
+    copy_trained_bundle(BUNDLE, teacher := tmp_path / "teacher")
+    standardise = read_config(teacher, "inference")["standardise"]
+    update_config(teacher, "inference", standardise={**standardise, "typical": [10, 20]})
+    with pytest.raises(RuntimeError) as raised:
+        train(phantoms, tmp_path / "run", teachers=[str(teacher)])
+    assert "differ in `standardise`" in plain_message(raised.value)
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_failed_start_leaves_no_folder(phantoms, tmp_path):

@@ -38,6 +38,22 @@ def test_depth_gain_varies_with_depth_alone():
 
 
 @given(seeds)
+def test_a_warp_moves_mask_and_picture_together_and_no_strength_moves_nothing(seed):
+    view = {key: as_volume(255 * MASK) for key in ("image", "label")}
+    warped = transforms.RandWarpd(strength=0.05).set_random_state(seed)(view)
+    assert np.array_equal(warped["image"], warped["label"])
+    assert 0.3 < (warped["label"] > 127).sum() / MASK.sum() < 3
+    assert np.array_equal(transforms.RandWarpd(strength=0)(view)["image"], view["image"])
+
+
+def test_a_warp_moves_tissue_by_about_its_strength():
+    depth = {"image": as_volume(np.indices(SIZE[::-1], np.float32)[0])}
+    warp = transforms.RandWarpd("image", strength=0.05).set_random_state(0)
+    moves = np.array([warp(depth)["image"] - depth["image"] for _ in range(100)])
+    assert moves.std() == pytest.approx(0.05 / np.sqrt(3) * SIZE[1], rel=0.25)
+
+
+@given(seeds)
 def test_a_view_moves_mask_and_picture_together_and_keeps_the_skin_on_top(seed):
     view = transforms.RandViewd(size=SIZE, beside_prob=0)
     twins = view.set_random_state(seed)({**ITEM, "image": ITEM["label"]})
