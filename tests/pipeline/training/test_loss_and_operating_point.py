@@ -6,7 +6,7 @@ from torch.distributions import Bernoulli, kl_divergence
 
 from busnet.pipeline.evaluation.metrics import score_case
 from busnet.pipeline.training.loss import TEMPERATURE, LesionLoss
-from busnet.pipeline.training.operating_point import MISS_COST, NEUTRAL_DECISION, best_cut, fit_decision
+from busnet.pipeline.training.operating_point import MISS_COST, NEUTRAL_DECISION, SMOOTHING, best_cut, fit_decision
 from busnet.pipeline.training.validation import figures_of
 
 
@@ -51,7 +51,9 @@ def test_the_cut_is_steady_across_small_validation_sets():
     random = np.random.default_rng(0)
     sets = ([*random.normal(11, 4, 76), *random.normal(0, 4, 40)] for _ in range(100))
     cuts = [best_cut([{"has_lesion": n < 76, "peaks": [(peak, n < 76)]} for n, peak in enumerate(p)]) for p in sets]
-    assert np.mean(cuts) == pytest.approx(5.5 - 16 / 11 * np.log(MISS_COST), abs=0.8), "where the costs balance"
+    # Where the costs of two Gaussians balance. The logistic step widens both, which leans towards finding lesions.
+    variance = 4**2 + (SMOOTHING * np.hypot(4, 11 * np.sqrt(76 * 40) / 116) * np.pi) ** 2 / 3
+    assert np.mean(cuts) == pytest.approx(11 / 2 - variance / 11 * np.log(MISS_COST), abs=0.3)
     assert np.std(cuts) < 0.7
 
 
