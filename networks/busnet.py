@@ -88,5 +88,11 @@ class BUSNet(nn.Module):
         x = self.bottleneck(features.pop())
         for level in self.decoder:
             x = level(x, features.pop())
-        logits = functional.interpolate(self.head(x), scale_factor=self.output_stride, mode="bilinear")
-        return logits[:, :, :width, :height]
+        # Bilinear upsampling as two products: OpenVINO's own takes a twentieth of the network's time for one channel.
+        logits = self.head(x)
+        return self._stretch(logits, 2, width).t() @ logits @ self._stretch(logits, 3, height)
+
+    def _stretch(self, logits: torch.Tensor, axis: int, size: int) -> torch.Tensor:
+        """Each coarse position's share in the first `size` fine ones along `axis`."""
+        identity = torch.eye(logits.shape[axis], dtype=logits.dtype, device=logits.device)
+        return functional.interpolate(identity[None], scale_factor=self.output_stride, mode="linear")[0, :, :size]

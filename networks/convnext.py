@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from monai.networks.layers import DropPath
 from torch import nn
+from torch.nn import functional
 
 
 class ChannelNorm(nn.Module):
@@ -23,6 +24,18 @@ class ChannelNorm(nn.Module):
         return torch.layer_norm(x.permute(0, 2, 3, 1), [x.shape[1]], self.weight, self.bias, 1e-6).permute(0, 3, 1, 2)
 
 
+class Perceptron(nn.Module):
+    """Two layers at each pixel, then a gain per channel. Run as 1x1 convolutions, which OpenVINO does faster."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.fc1, self.fc2 = nn.Linear(channels, 4 * channels), nn.Linear(4 * channels, channels)
+
+    def forward(self, x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
+        x = functional.gelu(functional.conv2d(x, self.fc1.weight[:, :, None, None], self.fc1.bias))
+        return functional.conv2d(x, (self.fc2.weight * gain[:, None])[:, :, None, None], self.fc2.bias * gain)
+
+
 class ConvNeXtBlock(nn.Module):
     """A 7x7 filter per channel, then a perceptron per pixel, added to the input."""
 
@@ -30,15 +43,13 @@ class ConvNeXtBlock(nn.Module):
         super().__init__()
         self.conv_dw = nn.Conv2d(channels, channels, 7, padding=3, groups=channels)
         self.norm = nn.LayerNorm(channels, eps=1e-6)
-        self.mlp = nn.Sequential(
-            OrderedDict(fc1=nn.Linear(channels, 4 * channels), act=nn.GELU(), fc2=nn.Linear(4 * channels, channels))
-        )
+        self.mlp = Perceptron(channels)
         self.gamma = nn.Parameter(torch.full((channels,), 0.1))
         self.drop = DropPath(drop_rate)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        change = self.mlp(self.norm(self.conv_dw(x).permute(0, 2, 3, 1)))
-        return x + self.drop((change * self.gamma.to(change.dtype)).permute(0, 3, 1, 2))
+        normalised = self.norm(self.conv_dw(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return x + self.drop(self.mlp(normalised, self.gamma))
 
 
 class ConvNeXtEncoder(nn.Module):

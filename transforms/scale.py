@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
@@ -63,15 +65,19 @@ class ScaleTissued(MapTransform):
         for key in self.key_iterator(item):
             frames = as_planes(item[key])
             planes = np.zeros((len(placements), self.height, max(self.window_width, *widths)), np.uint8)
-            for plane, placement in zip(planes, placements, strict=True):
-                tissue = frames[placement.frame][placement.region.slices]
-                if placement.region.inside is not None:
-                    tissue = tissue * placement.region.inside
-                if key == self.mask_key:
-                    tissue = tissue * np.uint8(255)
-                plane[:, : placement.width] = resize(tissue, placement.width, self.height)
+            with ThreadPoolExecutor(cv2.getNumThreads()) as pool:  # It starts no thread for a still.
+                each = pool.map if len(frames) > 1 else map
+                list(each(partial(self._fill, frames, key == self.mask_key), planes, placements))
             item[key] = with_meta_of(item[key], as_volume(planes))
         return item
+
+    def _fill(self, frames: np.ndarray, is_mask: bool, plane: np.ndarray, placement: Placement) -> None:
+        tissue = frames[placement.frame][placement.region.slices]
+        if placement.region.inside is not None:
+            tissue = tissue * placement.region.inside
+        if is_mask:
+            tissue = tissue * np.uint8(255)
+        plane[:, : placement.width] = resize(tissue, placement.width, self.height)
 
     def _scaled_width(self, region: Region, pixel_aspect: float) -> int:
         if region.mm_per_pixel:

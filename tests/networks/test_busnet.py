@@ -6,6 +6,7 @@ from safetensors.torch import save_file
 
 from busnet.networks import BConvLSTM, BUSNet, Ensemble, load_pretrained_encoder
 from busnet.networks.blocks import PyramidalResidualUnit, SeparableConv
+from busnet.networks.convnext import Perceptron
 
 torch.manual_seed(0)
 NETWORKS = {"default": BUSNet().eval(), "paper": BUSNet.paper().eval()}
@@ -17,6 +18,21 @@ both = pytest.mark.parametrize("name", NETWORKS)
 def test_logits_have_the_size_of_any_input(name, width, height):
     with torch.no_grad():
         assert NETWORKS[name](torch.randn(1, 1, width, height)).shape == (1, 1, width, height)
+
+
+@given(width=st.integers(1, 100), height=st.integers(1, 100))
+def test_logits_are_the_heads_upsampled_bilinearly(width, height):
+    network, coarse = BUSNet().eval(), []
+    network.head.register_forward_hook(lambda _, __, output: coarse.append(output))
+    logits = network(torch.randn(2, 1, width, height))
+    expected = torch.nn.functional.interpolate(coarse[0], scale_factor=4, mode="bilinear")
+    torch.testing.assert_close(logits, expected[:, :, :width, :height])
+
+
+def test_a_perceptron_is_its_two_linear_layers_at_each_pixel():
+    mlp, x, gain = Perceptron(6), torch.randn(2, 6, 5, 4), torch.randn(6)
+    expected = gain * mlp.fc2(torch.nn.functional.gelu(mlp.fc1(x.movedim(1, -1))))
+    torch.testing.assert_close(mlp(x, gain), expected.movedim(-1, 1))
 
 
 def test_channels_follow_monai_conventions():
