@@ -72,7 +72,7 @@ class BatchSegmenter(Evaluator):
         self.road, self.output_dir = road, Path(str(output_dir))
         formats = [formats] if isinstance(formats, str) else formats
         self._folder_settings: dict[str, Any] = {"model": model, "formats": formats, "report": report}
-        self._workers = torch.get_num_threads() + 1
+        self._workers = 2 * torch.get_num_threads()  # So that each core has a scan waiting as it ends one.
         self._pending: deque[Future[None]] = deque()
         self._large_scan = threading.Lock()
         self.outcome: Outcome | None = None
