@@ -42,14 +42,13 @@ class ConvNeXtBlock(nn.Module):
     def __init__(self, channels: int, drop_rate: float) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(channels, channels, 7, padding=3, groups=channels)
-        self.norm = nn.LayerNorm(channels, eps=1e-6)
+        self.norm = ChannelNorm(channels)
         self.mlp = Perceptron(channels)
         self.gamma = nn.Parameter(torch.full((channels,), 0.1))
         self.drop = DropPath(drop_rate)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        normalised = self.norm(self.conv_dw(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-        return x + self.drop(self.mlp(normalised, self.gamma))
+        return x + self.drop(self.mlp(self.norm(self.conv_dw(x)), self.gamma))
 
 
 class ConvNeXtEncoder(nn.Module):
