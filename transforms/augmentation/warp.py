@@ -17,10 +17,7 @@ KNOTS = 5
 
 
 class RandWarpd(Randomizable, MapTransform):
-    """Bend a (1, width, height) view smoothly. Its knots move with a deviation of up to `strength` of a side.
-
-    MONAI's Rand2DElasticd does the like in several times the time.
-    """
+    """Bend a (1, width, height) view smoothly. Its knots move with a deviation of up to `strength` of a side."""
 
     def __init__(self, keys: KeysCollection = ("image", "label"), *, strength: float) -> None:
         MapTransform.__init__(self, keys)
